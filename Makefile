@@ -1,0 +1,29 @@
+PYTHON ?= python3
+UV := .tools/uv
+SYNC := $(UV) sync --frozen --inexact --quiet --python $(PYTHON)
+
+.PHONY: run test lint bench dev
+
+run: $(UV)
+	@echo "Installing Crabfleet into .venv (the first time downloads about 200 MB)"
+	@$(SYNC) --no-dev
+	@exec .venv/bin/crabfleet up $(ARGS)
+
+test: dev
+	@scripts/install_test_tools.sh
+	.venv/bin/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: dev
+	.venv/bin/python -m benchmarks.terminal $(ARGS)
+
+dev: $(UV)
+	@$(SYNC)
+
+$(UV): uv.lock
+	@$(PYTHON) scripts/fetch_uv.py $@
