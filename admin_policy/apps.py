@@ -1,0 +1,18 @@
+from django.apps import AppConfig, apps
+from django.contrib import admin
+from django.contrib.admin import apps as admin_apps
+
+
+class AdminPolicyConfig(AppConfig):
+    default = True
+    name = "admin_policy"
+    verbose_name = "Access and policy"
+
+
+class ConsoleConfig(admin_apps.AdminConfig):
+    default = False
+    default_site = "admin_policy.console.Console"
+
+    def ready(self) -> None:
+        super().ready()
+        admin.site.unregister(apps.get_model("auth.Group"))  # Roles take their place.

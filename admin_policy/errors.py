@@ -1,0 +1,35 @@
+"""The ways an action can refuse. Each carries a sentence for the person, and an HTTP status."""
+
+
+class Refusal(Exception):
+    status: int
+
+
+class BadInput(Refusal):
+    status = 400
+
+
+class Unauthorized(Refusal):
+    status = 401
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    """Also for what exists but is hidden from the caller."""
+
+    status = 404
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class Unavailable(Refusal):
+    status = 503

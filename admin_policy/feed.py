@@ -1,0 +1,83 @@
+"""The change feed. A change is a row, so it commits with what it announces, in any process."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from asgiref.sync import sync_to_async
+from django.db import DatabaseError
+from django.db.models import Max
+from django.utils import timezone
+
+from admin_policy.models import Change
+
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.1
+KEPT_FOR = timedelta(minutes=10)
+
+# Topics are the keys of cards and sessions, and these:
+CONFIG = "config"
+OUTPUT = "output"  # A session's last line or activity. Frequent, and never urgent.
+ACCESS = "access"
+
+Listener = Callable[[set[str]], None]
+
+
+def announce(topic: str, *, to: int | None = None) -> None:
+    """Tell one user's open pages, or everyone's."""
+    Change.objects.create(topic=topic, audience_id=to)
+
+
+def prune() -> None:
+    Change.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
+
+
+def latest_change() -> int:
+    return int(Change.objects.aggregate(latest=Max("id"))["latest"] or 0)
+
+
+class Tail:
+    """Reads the feed once for all the sockets of this process, while there are any."""
+
+    def __init__(self) -> None:
+        self._listeners: dict[Listener, int | None] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    @contextmanager
+    def listening(self, user_id: int | None, since: int, listener: Listener) -> Iterator[None]:
+        """Call the listener with the topics of this user's changes after `since`."""
+        self._listeners[listener] = user_id
+        self._task = self._task or asyncio.create_task(self._follow(since))
+        try:
+            yield
+        finally:
+            del self._listeners[listener]
+            if not self._listeners:
+                self._task.cancel()
+                self._task = None
+
+    async def _follow(self, position: int) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            try:
+                changes = await sync_to_async(_changes_after)(position)
+            except DatabaseError:
+                logger.exception("Could not read the change feed")
+                continue
+            if not changes:
+                continue
+            position = changes[-1][0]
+            for listener, user_id in list(self._listeners.items()):
+                if topics := {topic for _, topic, to in changes if to in (None, user_id)}:
+                    listener(topics)
+
+
+def _changes_after(position: int) -> list[tuple[int, str, int | None]]:
+    rows = Change.objects.filter(id__gt=position).order_by("id")
+    return list(rows.values_list("id", "topic", "audience"))
+
+
+tail = Tail()

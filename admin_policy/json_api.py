@@ -1,0 +1,78 @@
+"""The conventions of the JSON API: names, times, parsing and authentication."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any
+
+from django.conf import settings
+from django.http import HttpRequest
+from ninja import Router
+from ninja.parser import Parser
+from ninja.security import APIKeyCookie
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic.alias_generators import to_camel
+
+from admin_policy.errors import BadInput
+from admin_policy.models import User
+from admin_policy.signin import identify, require_own_origin
+
+MAX_SAFE_INTEGER = 2**53 - 1
+
+
+def _milliseconds(time: datetime) -> int:
+    return int(time.timestamp() * 1000)
+
+
+Time = Annotated[datetime, PlainSerializer(_milliseconds, return_type=int)]
+
+
+class Shape(BaseModel):
+    """A JSON object with camelCase keys."""
+
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
+
+
+class ErrorOut(Shape):
+    error: str
+
+
+class OkOut(Shape):
+    ok: bool = True
+
+
+class StrictParser(Parser):
+    def parse_body(self, request: HttpRequest) -> dict[str, Any]:
+        try:
+            body = json.loads(request.body, parse_int=_safe_integer, parse_constant=_no_constant)
+        except (ValueError, RecursionError) as error:
+            raise BadInput("invalid json") from error
+        if not isinstance(body, dict):
+            raise BadInput("invalid json: the body must be an object")
+        return body
+
+
+def _safe_integer(digits: str) -> int:
+    if digits == "-0" or len(digits) > 17 or abs(int(digits)) > MAX_SAFE_INTEGER:
+        raise BadInput("invalid json: a number is outside the range of safe integers")
+    return int(digits)
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(name)
+
+
+class SignedIn(APIKeyCookie):
+    param_name = settings.SESSION_COOKIE_NAME
+
+    def __init__(self) -> None:
+        super().__init__(csrf=False)  # Existing clients send no token; the origin is checked.
+
+    def authenticate(self, request: HttpRequest, key: str | None) -> User:
+        request.user = user = identify(request)
+        if request.method not in ("GET", "HEAD"):
+            require_own_origin(request)
+        return user
+
+
+def api_router(tag: str) -> Router:
+    return Router(tags=[tag], by_alias=True)

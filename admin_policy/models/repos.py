@@ -1,0 +1,51 @@
+from django.conf import settings
+from django.db import models
+from django.db.models import Case, When
+from django.utils import timezone
+
+from admin_policy.encryption import unseal
+from admin_policy.git import Remote
+from admin_policy.models.policy import Credential
+
+
+class RepoQuerySet(models.QuerySet["Repo"]):
+    def offered(self) -> "RepoQuerySet":
+        """The enabled ones, with the preferred one first."""
+        preference = Case(When(name=settings.PREFERRED_REPO, then=0), default=1)
+        return self.filter(enabled=True).order_by(preference, "name")
+
+
+class Repo(models.Model):
+    name = models.CharField(max_length=140, unique=True)
+    clone_url = models.CharField("clone URL or path", max_length=2000)
+    sealed_token = models.TextField(blank=True, editable=False)
+    default_branch = models.CharField(
+        max_length=255,
+        blank=True,
+        help_text="A remote's own choice is followed. For a local path it is set here, "
+        "since the branch that is checked out keeps changing.",
+    )
+    enabled = models.BooleanField(
+        default=True, help_text="A disabled repo keeps its history, but starts nothing new."
+    )
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    objects = RepoQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_local(self) -> bool:
+        return Remote(self.clone_url).is_local
+
+    def remote(self) -> Remote:
+        token = unseal(self.sealed_token)
+        if not token and self.clone_url.lower().startswith(
+            f"{settings.GITHUB_SERVER_URL.lower()}/"
+        ):
+            token = Credential.value_of(Credential.Kind.GITHUB)
+        return Remote(self.clone_url, token)

@@ -1,0 +1,69 @@
+"""Changing the deployment's policy and keys."""
+
+from django.db import transaction
+from django.dispatch import Signal
+
+from admin_policy import feed
+from admin_policy.audit import record_audit
+from admin_policy.encryption import seal
+from admin_policy.errors import BadInput
+from admin_policy.inputs import clean_choice, clean_line
+from admin_policy.models import Credential, Policy, Role, User
+from admin_policy.models.policy import DEFAULT_CAP, MAX_CAP, MIN_CAP
+
+MAX_SECRET = 4000
+
+policy_changed = Signal()
+
+
+@transaction.atomic
+def save_policy(policy: Policy, *, actor: User) -> None:
+    actor.require_role(Role.OWNER)
+    policy.save()
+    detail = f"cap={policy.cap} retention={policy.retention} merge={policy.merge}"
+    record_audit("policy.changed", actor=actor, detail=f"{detail} model={policy.model}")
+    feed.announce(feed.CONFIG)
+    policy_changed.send(Policy)
+
+
+@transaction.atomic
+def replace_policy(
+    *, actor: User, cap: int | str | None, retention: int | str | None, merge: str | None
+) -> None:
+    actor.require_role(Role.OWNER)
+    policy = Policy.current(lock=True)
+    cap = clean_line(str(DEFAULT_CAP if cap is None else cap), "cap", 20)
+    if not (cap.isdecimal() and MIN_CAP <= int(cap) <= MAX_CAP):
+        raise BadInput(f"cap must be a whole number from {MIN_CAP} to {MAX_CAP}")
+    policy.cap = int(cap)
+    days = "" if retention is None else str(retention)
+    policy.retention = clean_choice(
+        days, "retention", Policy.Retention.values, Policy.Retention.DAYS_30
+    )
+    policy.merge = clean_choice(merge, "merge", Policy.Merge.values, Policy.Merge.GUARDED)
+    save_policy(policy, actor=actor)
+
+
+def clean_secret(secret: str) -> str:
+    secret = clean_line(secret, "the key", MAX_SECRET, required=True).strip("\"'")
+    if " " in secret or not secret.isascii():
+        raise BadInput("a key has no spaces or special characters; copy it again")
+    return secret
+
+
+@transaction.atomic
+def set_credential(kind: str, secret: str, *, actor: User) -> Credential:
+    actor.require_role(Role.OWNER)
+    sealed = {"sealed_secret": seal(clean_secret(secret))}
+    credential, _ = Credential.objects.update_or_create(kind=kind, defaults=sealed)
+    record_audit("credential.set", actor=actor, target=credential)
+    feed.announce(feed.CONFIG)
+    return credential
+
+
+@transaction.atomic
+def remove_credential(credential: Credential, *, actor: User) -> None:
+    actor.require_role(Role.OWNER)
+    record_audit("credential.removed", actor=actor, target=credential)
+    credential.delete()
+    feed.announce(feed.CONFIG)

@@ -1,0 +1,97 @@
+"""Enabling, finding and disabling repos."""
+
+from django.db import transaction
+
+from admin_policy import feed
+from admin_policy.addresses import REPO_NAME, normalise_name, parse_address
+from admin_policy.audit import record_audit
+from admin_policy.encryption import seal
+from admin_policy.errors import BadInput, Conflict, Forbidden, NotFound
+from admin_policy.git import GitError
+from admin_policy.inputs import clean_line
+from admin_policy.models import Repo, Role, User
+
+MAX_NAME = 2000
+MAX_TOKEN = 4000
+
+
+def access_repo(name: str | None) -> Repo:
+    wanted = normalise_name(clean_line(name, "repo", MAX_NAME, required=True))
+    repo = Repo.objects.filter(name=wanted).first()
+    if repo is None:
+        raise Forbidden(f"repo blocked by allowlist: {wanted}")
+    require_enabled(repo)
+    return repo
+
+
+def require_enabled(repo: Repo) -> None:
+    if not repo.enabled:
+        raise Forbidden(f"repo blocked by allowlist: {repo}")
+
+
+def draft_repo(source: str, *, clone_url: str = "", token: str = "") -> Repo:
+    """The repo that this input describes, not yet saved. It has been read successfully.
+
+    `source` is a name, URL or path. Given a `clone_url`, it is only the name, and may be empty.
+    """
+    source, clone_url = source.strip(), clone_url.strip()
+    if not source and not clone_url:
+        raise BadInput("repo is required")
+    address = parse_address(clone_url or source)
+    name = normalise_name(source) if source and clone_url else address.name
+    if not REPO_NAME.fullmatch(name):
+        raise BadInput("repo must be owner/name, of letters, digits, dots, dashes and underscores")
+
+    repo = Repo.objects.filter(name=name).first() or Repo(name=name, clone_url=address.url)
+    only_named = not clone_url and normalise_name(source) == name
+    if not only_named and normalise_name(repo.clone_url) != normalise_name(address.url):
+        if not (source and clone_url):
+            raise Conflict(
+                f"{name} already stands for {repo.clone_url}; give this one another name"
+            )
+        # The old address's token must not be sent to the new one.
+        repo.clone_url, repo.sealed_token, repo.default_branch = address.url, "", ""
+    repo.enabled = True
+    set_token(repo, token or address.login)
+    check_readable(repo)
+    return repo
+
+
+def set_token(repo: Repo, token: str) -> None:
+    if token := clean_line(token, "token", MAX_TOKEN):
+        repo.sealed_token = seal(token)
+
+
+def check_readable(repo: Repo) -> None:
+    """Also settles the default branch."""
+    try:
+        branches = repo.remote().branches()
+        repo.default_branch = branches.choose(repo.default_branch if repo.is_local else "")
+    except GitError as error:
+        raise BadInput(f"cannot use {repo.clone_url}: {error}") from error
+
+
+@transaction.atomic
+def save_repo(repo: Repo, *, actor: User) -> None:
+    actor.require_role(Role.OWNER)
+    repo.pk = repo.pk or Repo.objects.filter(name=repo.name).values_list("pk", flat=True).first()
+    repo.save()
+    action = "repo.enabled" if repo.enabled else "repo.disabled"
+    record_audit(action, actor=actor, target=repo, detail=repo.clone_url)
+    feed.announce(feed.CONFIG)
+
+
+def enable_repo(source: str, *, actor: User, clone_url: str = "", token: str = "") -> Repo:
+    actor.require_role(Role.OWNER)
+    repo = draft_repo(source, clone_url=clone_url, token=token)
+    save_repo(repo, actor=actor)
+    return repo
+
+
+def disable_repo(name: str, *, actor: User) -> None:
+    actor.require_role(Role.OWNER)
+    repo = Repo.objects.filter(name=normalise_name(name)).first()
+    if repo is None:
+        raise NotFound("repo not found")
+    repo.enabled = False
+    save_repo(repo, actor=actor)
