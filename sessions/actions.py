@@ -1,0 +1,218 @@
+"""Everything that people can do to a session."""
+
+from collections.abc import Callable
+from functools import partial
+
+from django.db import transaction
+from django.db.models import F
+from django.dispatch import Signal
+from django.utils import timezone
+
+from admin_policy import feed
+from admin_policy.audit import actor_name, record_audit
+from admin_policy.errors import BadInput, Conflict, Unavailable
+from admin_policy.inputs import clean_branch, clean_choice, clean_line, clean_prompt
+from admin_policy.models import Credential, Role, User
+from admin_policy.repos import access_repo, require_enabled
+from admin_policy.text import one_line
+from sessions.access import Access, access_session
+from sessions.agents import agent_behind
+from sessions.host.gateway.routes import NO_MODEL_KEY
+from sessions.host_client import call_host
+from sessions.models import ACTIVE, LIVE, Runtime, SavedWork, Session, Status, Workspace
+from sessions.tasks import sync_sessions
+from sessions.wire.orders import Push
+
+DEFAULT_COMMAND = "codex --yolo"
+MAX_SUMMARY = 500
+NO_CRABBOX_RUNTIME = "No backend provides the crabbox runtime here. Use the container runtime."
+
+# Sent inside the transaction, with `session` and `actor`.
+stop_requested = Signal()
+
+
+def log_event(session: Session, message: str, *, actor: User | None = None) -> None:
+    """Add to the session's history, and tell the pages that show it."""
+    session.last_event, session.updated_at = one_line(message, 1000), timezone.now()
+    session.save(update_fields=["last_event", "updated_at"])
+    session.events.create(actor=actor_name(actor), message=session.last_event)
+    feed.announce(session.key, to=session.owner_id)
+
+
+def sync_on_commit(session: Session) -> None:
+    transaction.on_commit(partial(sync_sessions.delay, [session.key]), robust=True)
+
+
+def obstacle_to_start(runtime: str, *, needs_model: bool) -> str:
+    if runtime != Runtime.CONTAINER:
+        return NO_CRABBOX_RUNTIME
+    return NO_MODEL_KEY if needs_model and not Credential.is_set(Credential.Kind.OPENAI) else ""
+
+
+@transaction.atomic
+def create_session(
+    *,
+    actor: User,
+    repo: str | None,
+    branch: str | None = None,
+    command: str | None = None,
+    prompt: str | None = None,
+    purpose: str | None = None,
+    summary: str | None = None,
+    runtime: str | None = None,
+    profile: str | None = None,
+    parent_session_id: str | None = None,
+    root_session_id: str | None = None,
+) -> Session:
+    """Start an interactive session in a new workspace."""
+    actor.require_role(Role.MAINTAINER)
+    if root_session_id and not parent_session_id:
+        raise BadInput("rootSessionId needs a parentSessionId")
+    workspace = Workspace(owner=actor, repo=access_repo(repo), base_branch=clean_branch(branch))
+    session = Session(
+        owner=actor,
+        workspace=workspace,
+        runtime=clean_choice(runtime, "runtime", Runtime.values, Runtime.CONTAINER),
+        profile=clean_line(profile, "profile", 120) or "default",
+        command=clean_line(command, "command", 240) or DEFAULT_COMMAND,
+        prompt=clean_prompt(prompt),
+    )
+    session.purpose = clean_line(purpose, "purpose", MAX_SUMMARY) or one_line(
+        session.prompt or f"{session.command} in {workspace.repo}@{workspace.starts_from}"
+    )
+    session.summary = clean_line(summary, "summary", MAX_SUMMARY) or session.purpose
+    if parent_session_id:
+        session.parent = access_session(actor, parent_session_id, need=Access.MANAGE)
+        session.root = session.parent.root or session.parent
+    workspace.save()
+    session.save()
+    workspace.branch = f"crabfleet/{session.key.lower()}"
+    workspace.save()
+    session.commit_message = f"Save the work of {session}"
+    return launch(session, actor=actor)
+
+
+def launch(session: Session, *, actor: User | None) -> Session:
+    """Save a new session and have its host start it. The caller holds a transaction."""
+    needs_model = not session.command or bool(agent_behind(session.command))
+    session.problem = obstacle_to_start(session.runtime, needs_model=needs_model)
+    if session.runtime != Runtime.CONTAINER:
+        session.status = Status.PENDING_ADAPTER
+    elif session.problem:
+        session.status, session.stopped_at = Status.FAILED, timezone.now()
+    session.save()
+    log_event(session, "session created", actor=actor)
+    record_audit("session.created", actor=actor, target=session, detail=session.workspace.repo.name)
+    if session.problem:
+        log_event(session, session.problem)
+    else:
+        sync_on_commit(session)
+    return session
+
+
+@transaction.atomic
+def stop_session(session: Session, *, actor: User | None) -> None:
+    """Its work is saved first, so it shows as stopping until the host says that it is done."""
+    if not Session.objects.filter(pk=session.pk, status__in=ACTIVE).update(status=Status.STOPPING):
+        return
+    session.status = Status.STOPPING
+    log_event(session, "stop requested", actor=actor)
+    record_audit("session.stopped", actor=actor, target=session)
+    stop_requested.send(Session, session=session, actor=actor)
+    sync_on_commit(session)
+
+
+@transaction.atomic
+def mark_attached(session: Session, *, actor: User) -> None:
+    if not session.is_active:
+        raise BadInput(f"session is {session.status}")
+    rows = Session.objects.filter(pk=session.pk)
+    rows.update(last_seen_at=timezone.now())
+    if rows.filter(status__in=[Status.READY, Status.DETACHED]).update(status=Status.ATTACHED):
+        log_event(session, "terminal attached", actor=actor)
+
+
+@transaction.atomic
+def mark_detached(session: Session, close_code: int, *, actor: User) -> None:
+    if Session.objects.filter(pk=session.pk, status=Status.ATTACHED).update(status=Status.DETACHED):
+        log_event(session, f"PTY detached {close_code}", actor=actor)
+
+
+@transaction.atomic
+def describe_session(
+    session: Session, *, actor: User, purpose: str | None, summary: str | None
+) -> None:
+    purpose = clean_line(purpose, "purpose", MAX_SUMMARY)
+    summary = clean_line(summary, "summary", MAX_SUMMARY)
+    if not purpose and not summary:
+        raise BadInput("purpose or summary is required")
+    session.purpose, session.summary = purpose or session.purpose, summary or session.summary
+    session.save(update_fields=["purpose", "summary"])
+    log_event(session, "summary updated", actor=actor)
+
+
+def hand_over(session: Session, *, actor: User, message: str = "") -> None:
+    """Pass an unattended session from its agent to a person, or back with a message.
+
+    The caller holds a transaction.
+    """
+    unchanged = Session.objects.filter(pk=session.pk, status__in=LIVE, handovers=session.handovers)
+    if not unchanged.update(handovers=F("handovers") + 1, hand_back_message=message):
+        raise Conflict("the session is not running, or has just changed hands")
+    session.handovers += 1
+    log_event(session, "taken over" if session.is_taken_over else "handed back", actor=actor)
+    action = "session.taken_over" if session.is_taken_over else "session.handed_back"
+    record_audit(action, actor=actor, target=session)
+    sync_on_commit(session)
+
+
+def push_work(work: SavedWork, *, actor: User) -> None:
+    """Push exactly this commit to its branch upstream. Waits for git: hold no transaction."""
+    actor.require_role(Role.MAINTAINER)
+    session = work.session
+    workspace = session.workspace
+    require_enabled(workspace.repo)
+    push = Push(
+        workspace=str(workspace.pk),
+        remote=workspace.repo.remote(),
+        commit=work.head_commit,
+        branch=workspace.branch,
+        last_pushed=workspace.pushed_commit,
+    )
+    try:
+        call_host(push)
+    except Unavailable as error:
+        raise Unavailable(f"could not push to {workspace.repo}: {error}") from error
+    with transaction.atomic():
+        workspace.pushed_commit = work.head_commit
+        workspace.save(update_fields=["pushed_commit"])
+        log_event(session, f"pushed {workspace.branch} at {work}", actor=actor)
+        record_audit(
+            "branch.pushed", actor=actor, target=session, detail=f"{workspace.repo} {work}"
+        )
+
+
+def push_session(session: Session, *, actor: User) -> None:
+    if not session.command:
+        raise BadInput("this session worked on a card: approve the card to push its branch")
+    work = SavedWork.objects.filter(session=session, file_count__gt=0).first()
+    if work is None:
+        raise BadInput("there is no saved work to push; a session saves its work when it stops")
+    push_work(work, actor=actor)
+
+
+ACTIONS: dict[str, tuple[Access, Callable[..., None]]] = {
+    "attach": (Access.CONTROL, mark_attached),
+    "stop": (Access.MANAGE, stop_session),
+    "push": (Access.MANAGE, push_session),
+}
+
+
+def perform(name: str, key: str, *, actor: User) -> Session:
+    """Carry out an action by the name that the API and the pages give it."""
+    need, action = ACTIONS.get(name.strip().lower(), (Access.VIEW, None))
+    session = access_session(actor, key, need=need)
+    if action is None:
+        raise BadInput("unknown action")
+    action(session, actor=actor)
+    return session

@@ -1,0 +1,25 @@
+from admin_policy.pages import Standing
+from sessions.models import Session, Status
+
+STANDINGS = {
+    Status.PROVISIONING: Standing("Starting", "waiting"),
+    Status.PENDING_ADAPTER: Standing("Needs set-up", "needs-you"),
+    Status.STOPPING: Standing("Stopping", "waiting"),
+    Status.STOPPED: Standing("Ended", "ended"),
+    Status.EXPIRED: Standing("Expired", "ended"),
+    Status.FAILED: Standing("Failed", "bad"),
+}
+
+
+def session_standing(session: Session) -> Standing:
+    if not session.is_live:
+        return STANDINGS[Status(session.status)]
+    if session.is_taken_over:
+        return Standing("Taken over", "needs-you")
+    if session.quiet:
+        return Standing("Gone quiet", "needs-you")
+    return (
+        Standing("Working", "working")
+        if session.activity == "working"
+        else Standing("Idle", "good")
+    )

@@ -1,0 +1,101 @@
+"""The command line that makes a sandbox: a read-only system, a few mounts, and no network."""
+
+import os
+import pwd
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+UID = 1000
+HOSTNAME = "crabbox"
+SYSTEM_DIRECTORIES = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"]
+PYTHON_PREFIX = "/opt/crabfleet/python"
+
+
+class Mount(NamedTuple):
+    source: Path
+    target: str
+    writable: bool = False
+
+
+def sandbox_owner() -> tuple[int, int]:
+    """The user and group that sandboxes run as, seen from outside. Never root."""
+    if os.geteuid() != 0:
+        return os.geteuid(), os.getegid()
+    nobody = pwd.getpwnam("nobody")
+    return nobody.pw_uid, nobody.pw_gid
+
+
+def python_command(
+    bwrap: Path,
+    arguments: Sequence[str],
+    *,
+    mounts: Sequence[Mount] = (),
+    hidden: Sequence[Path] = (),
+    environment: Mapping[str, str] | None = None,
+    directory: str = "/",
+) -> list[str]:
+    """A command that runs this Python, with these arguments, as process 1 of a new sandbox.
+
+    Start it with an empty environment. `hidden` directories stay out of sight even where they
+    lie inside the system's.
+    """
+    python, python_mounts = _python()
+    environment = dict(environment or {})
+    if python_mounts:
+        environment["LD_LIBRARY_PATH"] = f"{PYTHON_PREFIX}/lib"
+    mounts = [*python_mounts, *mounts]
+
+    launcher: list[str] = []
+    sources = [str(bwrap), *(str(mount.source) for mount in mounts)]
+    if os.geteuid() == 0:
+        script = Path(__file__).with_name("drop_root.py")
+        launcher = [sys.executable, "-IS", str(script), *map(str, sandbox_owner()), *sources, "--"]
+        sources = [f"/tmp/{index}" for index in range(len(sources))]
+
+    command = [*launcher, sources[0], "--unshare-all", "--unshare-user", "--cap-drop", "ALL"]
+    command += ["--uid", str(UID), "--gid", str(UID), "--hostname", HOSTNAME]
+    command += ["--as-pid-1", "--die-with-parent", "--new-session"]
+    command += _system_mounts(hidden)
+    command += ["--proc", "/proc", "--dev", "/dev"]
+    command += ["--perms", "1777", "--tmpfs", "/tmp", "--perms", "1777", "--tmpfs", "/var/tmp"]
+    for source, mount in zip(sources[1:], mounts, strict=True):
+        command += ["--bind" if mount.writable else "--ro-bind", source, mount.target]
+    for name, value in environment.items():
+        command += ["--setenv", name, value]
+    return [*command, "--remount-ro", "/", "--chdir", directory, "--", python, "-IS", *arguments]
+
+
+def is_system_path(path: Path) -> bool:
+    return any(path.is_relative_to(directory) for directory in SYSTEM_DIRECTORIES)
+
+
+def _system_mounts(hidden: Sequence[Path]) -> list[str]:
+    arguments = []
+    for directory in map(Path, SYSTEM_DIRECTORIES):
+        if directory.is_symlink():
+            arguments += ["--symlink", str(directory.readlink()), str(directory)]
+        elif directory.exists():
+            arguments += ["--ro-bind", str(directory), str(directory)]
+    for path in sorted(filter(is_system_path, hidden), reverse=True):
+        # Some system accounts have a home such as /usr/sbin, which has to stay.
+        if len(path.parts) > 3 and path.exists():
+            arguments += ["--tmpfs", str(path)]
+    return arguments
+
+
+def _python() -> tuple[str, list[Mount]]:
+    """This interpreter's path inside a sandbox, and the mounts that put it there."""
+    executable = Path(sys.executable).resolve()
+    prefix = Path(sys.base_prefix).resolve()
+    if not executable.is_relative_to(prefix):  # A virtual environment with a copied interpreter.
+        executable = prefix / "bin" / f"python{sys.version_info.major}.{sys.version_info.minor}"
+    if is_system_path(executable):
+        return str(executable), []
+    # Only its libraries: the rest of a prefix such as ~/.local is the user's own.
+    inside = f"{PYTHON_PREFIX}/bin/python3"
+    libraries = [
+        Mount(prefix / name, f"{PYTHON_PREFIX}/{name}") for name in {"lib", sys.platlibdir}
+    ]
+    return inside, [Mount(executable, inside), *libraries]

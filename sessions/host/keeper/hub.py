@@ -1,0 +1,122 @@
+"""One session's terminal: its screen, its viewers, and the pace of its output."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from sessions.host.keeper.pty import Pty
+from sessions.host.keeper.screen import Screen
+from sessions.host.keeper.viewer import Viewer
+from sessions.wire import link
+
+# Output waits this long for viewers at most. Then it goes on without them.
+PATIENCE = 0.5
+
+
+class Hub:
+    def __init__(self) -> None:
+        self.screen = Screen(self._answer_query)
+        self.last_output_at = time.monotonic()
+        self.has_had_input = False
+        self._viewers: set[Viewer] = set()
+        self._pty: Pty | None = None
+        self._interactive = False
+        self._patience: asyncio.TimerHandle | None = None
+
+    @property
+    def fixed_size(self) -> tuple[int, int]:
+        return self.screen.size if self._interactive else (0, 0)
+
+    def picture(self) -> bytes:
+        return self.screen.snapshot() if self._interactive else self.screen.flowing_text()
+
+    def connect(self, master: int) -> None:
+        self._pty = Pty(master, self.publish)
+        self._pty.resize(*self.screen.size)
+
+    def disconnect(self) -> None:
+        if pty := self._pty:
+            self._pty = None
+            pty.close()
+
+    def begin_interactive(self) -> None:
+        """A program is about to use the terminal, so its size and its input now matter."""
+        self._interactive = True
+        for viewer in self._viewers:
+            viewer.redraw()
+
+    def end_interactive(self) -> None:
+        if self._pty:
+            self._pty.drain()
+        self.publish(self.screen.modes_off())
+        self._interactive = False
+        for viewer in self._viewers:
+            viewer.show_size()
+
+    def say(self, text: str) -> None:
+        if text:
+            self.publish(text.encode(errors="replace"))
+
+    def publish(self, output: bytes) -> None:
+        output = self.screen.feed(output)
+        if output:
+            message = link.pack(link.OUTPUT, output)
+            for viewer in self._viewers:
+                viewer.show(message, len(output))
+        self.last_output_at = time.monotonic()
+        self.pace()
+
+    def type(self, data: bytes, done: Callable[[bool], None]) -> None:
+        if self._pty and self._interactive:
+            self._pty.write(data, done)
+            self.has_had_input = True
+        else:
+            done(False)
+
+    def resize(self, cols: int, rows: int) -> None:
+        if (cols, rows) == self.screen.size:
+            return
+        self.screen.resize(cols, rows)
+        if self._pty:
+            self._pty.resize(cols, rows)
+        for viewer in self._viewers:
+            viewer.show_size()
+
+    def join(self, viewer: Viewer) -> None:
+        self._viewers.add(viewer)
+
+    def leave(self, viewer: Viewer) -> None:
+        self._viewers.discard(viewer)
+        self.pace()
+
+    def pace(self) -> None:
+        """Read the terminal as fast as the fastest viewer can draw it."""
+        waiting = False
+        for viewer in self._viewers:
+            if viewer.sets_pace:
+                waiting = not viewer.has_room
+                if not waiting:
+                    break
+        if self._pty:
+            self._pty.set_reading(not waiting)
+        if waiting and self._patience is None:
+            self._patience = asyncio.get_running_loop().call_later(PATIENCE, self._stop_waiting)
+        elif self._patience and not waiting:
+            self._patience.cancel()
+            self._patience = None
+
+    async def close(self, reason: str) -> None:
+        for viewer in list(self._viewers):
+            viewer.close(reason)
+        deadline = time.monotonic() + PATIENCE
+        while self._viewers and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+
+    def _stop_waiting(self) -> None:
+        for viewer in self._viewers:
+            viewer.sets_pace = False
+        self.pace()
+
+    def _answer_query(self, reply: bytes) -> None:
+        if self._pty and self._interactive:
+            self._pty.write(reply)

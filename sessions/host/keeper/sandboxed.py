@@ -1,0 +1,118 @@
+"""Running things in a session's sandboxes. Whatever comes back from one is untrusted."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Self
+
+from admin_policy.text import one_line
+from sessions.host.sandbox import GATEWAY_PORT, MIRROR, Sandbox
+from sessions.wire import packets
+
+GIT_TIMEOUT = 600
+GRACE_SECONDS = 2
+
+
+class SandboxError(Exception):
+    """Carries a message fit to show to the user."""
+
+
+class SandboxProcess:
+    def __init__(self, command: list[str], stdin: IO[bytes] | int, stdout: IO[bytes] | int) -> None:
+        self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 - read after the process ends
+        # Started from the main thread, because --die-with-parent follows the thread.
+        self._process = subprocess.Popen(
+            command, env={}, stdin=stdin, stdout=stdout, stderr=self._complaints
+        )
+
+    async def wait(self, seconds: float) -> bool:
+        """Whether it succeeded. Bubblewrap leaves only after everything inside it has."""
+        try:
+            await asyncio.wait_for(asyncio.to_thread(self._process.wait), seconds)
+        except TimeoutError:
+            self._complaints.write(f"it took more than {seconds:.0f} seconds".encode())
+        finally:
+            self._process.kill()
+        return self._process.wait() == 0
+
+    def complaint(self) -> str:
+        self._complaints.seek(max(0, self._complaints.seek(0, os.SEEK_END) - 500))
+        return one_line(self._complaints.read().decode(errors="replace"))
+
+
+def memory_file(content: str) -> IO[bytes]:
+    file = os.fdopen(os.memfd_create("input"), "w+b")
+    file.write(content.encode())
+    file.seek(0)
+    return file
+
+
+async def workspace_task(
+    sandbox: Sandbox, bwrap: Path, task: str, output: IO[bytes] | int, **arguments: str
+) -> None:
+    """Run `checkout` or `save` from sessions/guest/workspace.py, in a sandbox of its own."""
+    job = sandbox.job
+    arguments |= {"mirror": MIRROR, "base_branch": job.base_branch, "base_commit": job.base_commit}
+    with memory_file(json.dumps(arguments)) as stdin:
+        process = SandboxProcess(sandbox.command(bwrap, "workspace.py", task), stdin, output)
+    if not await process.wait(GIT_TIMEOUT):
+        raise SandboxError(process.complaint() or "git failed")
+
+
+class Guest:
+    """A running sandbox, driven through sessions/guest/init.py."""
+
+    terminal: int
+    gateway: int
+
+    def __init__(self, sandbox: Sandbox, bwrap: Path) -> None:
+        self._environment = sandbox.environment()
+        self._connection, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        with theirs:
+            command = sandbox.command(bwrap, "init.py", str(GATEWAY_PORT))
+            self._process = SandboxProcess(command, theirs.fileno(), subprocess.DEVNULL)
+        self._connection.setblocking(False)
+
+    async def __aenter__(self) -> Self:
+        try:
+            _, (self.terminal, self.gateway) = await packets.receive(self._connection)
+        except EOFError:
+            await self._process.wait(GRACE_SECONDS)
+            raise SandboxError(f"The sandbox did not start: {self._process.complaint()}") from None
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._connection.close()  # The guest leaves, and the kernel ends all that it started.
+        await self._process.wait(GRACE_SECONDS)
+        os.close(self.gateway)
+
+    def start(self, argv: list[str], stdio: Sequence[int] = ()) -> asyncio.Task[int]:
+        """Run a command, on the terminal unless `stdio` is given. The task gives its status."""
+        with suppress(OSError):  # A sandbox that has gone is noticed by the task.
+            packets.send(self._connection, {"argv": argv, "environment": self._environment}, stdio)
+        return asyncio.create_task(self._exit_status())
+
+    async def interrupt(self, command: asyncio.Task[int], first: signal.Signals) -> None:
+        """End the command and all that it started: politely at first, then not."""
+        for number in (first, signal.SIGKILL):
+            with suppress(OSError):
+                packets.send(self._connection, {"signal": number})
+            await asyncio.wait([command], timeout=GRACE_SECONDS)
+        if not command.done():
+            command.cancel()
+            await asyncio.wait([command])
+            raise SandboxError("The sandbox stopped answering.")
+
+    async def _exit_status(self) -> int:
+        try:
+            reply, _ = await packets.receive(self._connection)
+            return int(reply["exited"])
+        except (EOFError, ValueError, TypeError, LookupError):
+            raise SandboxError("The sandbox ended unexpectedly.") from None

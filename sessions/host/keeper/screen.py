@@ -1,0 +1,91 @@
+"""The keeper's own copy of the terminal, kept by libghostty."""
+
+import re
+from collections.abc import Callable
+
+from pyghostty import Terminal, ffi, lib
+
+from admin_policy.text import one_line
+from sessions.host.keeper.snapshot import flowing_text, snapshot
+
+DEFAULT_SIZE = (120, 34)
+# About 4,000 lines. A limit in lines would make parsing four times slower.
+SCROLLBACK_BYTES = 4 * 1024 * 1024
+LONGEST_SEQUENCE = 64 * 1024
+# What programs are told when they ask; static/js/terminal/view.js draws with the same two.
+FOREGROUND, BACKGROUND = (0xD6, 0xDA, 0xE1), (0x0E, 0x10, 0x14)
+CANCEL = b"\x18"
+QUERY = re.compile(
+    rb"\x1b(?:Z|\[(?:\??\d*n|[>=]?0?c|\?u|>0?q|\??\d+\$p)"
+    rb"|(?:\](?:4;\d+|1[012]);\?|P[$+]q[^\x1b\x07]*)(?:\x07|\x1b\\))"
+)
+
+
+class Screen:
+    def __init__(self, answer: Callable[[bytes], None]) -> None:
+        """`answer` takes the replies to a program's queries, such as the cursor's position."""
+        self._answer = answer
+        self._replies: list[bytes] = []
+        self._in_ground = ffi.new("bool*", True)
+        self._terminal = terminal = Terminal(*DEFAULT_SIZE, fg=FOREGROUND, bg=BACKGROUND)
+        terminal.on_reply(self._replies.append)
+        for name, value in {
+            "SCROLLBACK_MAX_LINES": ffi.NULL,
+            "SCROLLBACK_MAX_BYTES": ffi.new("size_t*", SCROLLBACK_BYTES),
+            "CONTINUATION_MAX_BYTES": ffi.new("size_t*", LONGEST_SEQUENCE),
+            "KITTY_IMAGE_STORAGE_LIMIT": ffi.new("uint64_t*", 0),
+        }.items():
+            option = getattr(lib, f"GHOSTTY_TERMINAL_OPT_{name}")
+            lib.ghostty_terminal_set(terminal._t[0], option, value)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        cols, rows = self._terminal.size
+        return cols, rows
+
+    def resize(self, cols: int, rows: int) -> None:
+        self._terminal.resize(cols, rows)
+
+    def feed(self, output: bytes) -> bytes:
+        """Take in output, and return it without the queries that have been answered here.
+
+        Passed on, each would be answered again by every viewer's terminal.
+        """
+        terminal = self._terminal
+        head = b""
+        if not self._in_ground[0]:
+            used = terminal.feed_until_ground(output)
+            used = len(output) if used is None else used
+            # Viewers already have the start of a split query, so theirs is cancelled.
+            head, output = CANCEL if self._replies else output[:used], output[used:]
+        terminal.feed(output)
+        lib.ghostty_terminal_get(
+            terminal._t[0], lib.GHOSTTY_TERMINAL_DATA_VT_GROUND, self._in_ground
+        )
+        if self._replies:
+            self._answer(b"".join(self._replies))
+            self._replies.clear()
+            output = QUERY.sub(b"", output)
+        return head + output
+
+    def snapshot(self) -> bytes:
+        return snapshot(self._terminal)
+
+    def flowing_text(self) -> bytes:
+        return flowing_text(self._terminal)
+
+    def last_line(self) -> str:
+        """The latest line of output, which is above the cursor: its own line is a prompt."""
+        lines = self._terminal.text().split("\n")
+        row = self._terminal.cursor[1]
+        candidates = [*reversed(lines[:row]), *lines[row:]]
+        return one_line(next((line for line in candidates if re.search(r"\w", line)), ""), 200)
+
+    def modes_off(self) -> bytes:
+        """Output that undoes what a full-screen program leaves on when it is killed."""
+        in_alternate = self._terminal.get("active_screen", "int")
+        # Its last picture would vanish with the alternate screen, so it joins the scrollback.
+        leave = b"\x1b[?1049l\x1b[0m" + self.flowing_text() if in_alternate else b""
+        mouse_and_paste = b"\x1b[?1000;1002;1003;1004;1006;1007;2004;2026l"
+        keys_and_layout = b"\x1b[=0u\x1b[?1l\x1b[?7;25h\x1b7\x1b[r\x1b8\x1b[0m"
+        return CANCEL + mouse_and_paste + keys_and_layout + leave

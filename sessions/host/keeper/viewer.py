@@ -1,0 +1,121 @@
+"""One viewer's connection to a keeper, and how far behind it is."""
+
+import asyncio
+from typing import TYPE_CHECKING, cast
+
+from sessions.wire import link
+from sessions.wire.frames import COUNT, SIZE
+
+if TYPE_CHECKING:
+    from sessions.host.keeper.hub import Hub
+
+# Output waits while even the fastest viewer has this much left to draw. It bounds how long
+# a Ctrl-C takes to show.
+WINDOW = 64 * 1024
+# A viewer this far behind skips the rest, and gets a snapshot once it has caught up.
+MAX_BEHIND = 1024 * 1024
+SNAPSHOT_PIECE = 256 * 1024
+# An echo usually follows within this time, and then one write carries it and the receipt.
+RECEIPT_DELAY = 0.002
+FULL_RESET = b"\x18\x1bc\x1b[3J"
+
+
+class Viewer(asyncio.BufferedProtocol):
+    _transport: asyncio.Transport
+    _inbound = memoryview(bytearray(64 * 1024))  # Shared: each read is used up before the next.
+
+    def __init__(self, hub: "Hub") -> None:
+        self._hub = hub
+        self._decoder = link.Decoder()
+        self._undrawn = 0
+        self._allowance = MAX_BEHIND
+        self._skipping = False
+        self._receipts = b""
+        self._receipt_timer: asyncio.TimerHandle | None = None
+        self.sets_pace = True
+
+    @property
+    def has_room(self) -> bool:
+        return self._undrawn < WINDOW
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._hub.leave(self)
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._inbound
+
+    def buffer_updated(self, nbytes: int) -> None:
+        for kind, payload in self._decoder.feed(self._inbound[:nbytes]):
+            if kind == link.INPUT:
+                self._hub.type(payload, self._give_receipt)
+            elif kind == link.ACK:
+                self._acknowledge(COUNT.unpack(payload)[0])
+            elif kind == link.RESIZE:
+                self._hub.resize(*SIZE.unpack(payload))
+            elif kind == link.OPEN:
+                self._open(payload[0], payload[1:])
+
+    def show(self, message: bytes, length: int) -> None:
+        """Send a packed OUTPUT message of `length` terminal bytes, unless too far behind."""
+        if self._undrawn > self._allowance:
+            self._skipping, self.sets_pace = True, False
+        if not self._skipping:
+            self._undrawn += length
+            self._send(message)
+
+    def show_size(self) -> None:
+        if not self._skipping:
+            self._send(link.pack(link.SIZE, SIZE.pack(*self._hub.fixed_size)))
+
+    def redraw(self, prefix: bytes = FULL_RESET) -> None:
+        if self._skipping:
+            return
+        self.show_size()
+        picture = prefix + self._hub.picture()
+        self._allowance = MAX_BEHIND + len(picture)
+        for start in range(0, len(picture), SNAPSHOT_PIECE):
+            piece = picture[start : start + SNAPSHOT_PIECE]
+            self.show(link.pack(link.OUTPUT, piece), len(piece))
+
+    def close(self, reason: str) -> None:
+        if self._skipping:  # Its last chance to see how the output ended.
+            self._skipping, self._undrawn = False, 0
+            self.redraw()
+        self._send(link.pack(link.CLOSED, reason.encode()))
+        self._transport.close()
+
+    def _open(self, version: int, size: bytes) -> None:
+        if version != link.VERSION:
+            self.close(f"this session speaks version {link.VERSION} of the keeper protocol")
+            return
+        if size:
+            self._hub.resize(*SIZE.unpack(size))
+        self.redraw(prefix=b"")
+        self._hub.join(self)
+
+    def _acknowledge(self, count: int) -> None:
+        self._undrawn = max(0, self._undrawn - count)
+        if self._undrawn < link.ACK_STEP:
+            self._allowance, self.sets_pace = MAX_BEHIND, True
+            if self._skipping:
+                self._skipping = False
+                self.redraw()
+        self._hub.pace()
+
+    def _give_receipt(self, delivered: bool) -> None:
+        refusal = b"the terminal is not taking input"
+        self._receipts += (
+            link.pack(link.ACCEPTED) if delivered else link.pack(link.REJECTED, refusal)
+        )
+        if self._receipt_timer is None:
+            self._receipt_timer = asyncio.get_running_loop().call_later(RECEIPT_DELAY, self._send)
+
+    def _send(self, message: bytes = b"") -> None:
+        if not self._transport.is_closing():
+            self._transport.write(message + self._receipts)
+        if self._receipt_timer:
+            self._receipt_timer.cancel()
+            self._receipts, self._receipt_timer = b"", None

@@ -1,0 +1,34 @@
+"""What all the sessions on one host share."""
+
+import asyncio
+from collections import defaultdict
+from pathlib import Path
+
+from admin_policy.datadir import DataDir
+from admin_policy.git import Remote
+from sessions.host import mirrors
+from sessions.host.gateway.certificates import Authority
+from sessions.host.gateway.proxy import Gateway
+from sessions.host.paths import HostFiles
+from sessions.host.probe import find_bubblewrap
+from sessions.host.web import Web
+
+
+class Machine:
+    def __init__(self, data: DataDir) -> None:
+        self.data = data
+        self.files = HostFiles(data)
+        self.web = Web(self.files)
+        self.authority = Authority(self.files.certificate_authority)
+        self.gateway = Gateway(self.authority)
+        self._bwrap: Path | None = None
+        self._mirror_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def bubblewrap(self) -> Path:
+        """Raises NoSandbox. A failure is not remembered, so mending it needs no restart."""
+        self._bwrap = self._bwrap or await asyncio.to_thread(find_bubblewrap)
+        return self._bwrap
+
+    async def refresh_mirror(self, name: str, remote: Remote, branch: str) -> tuple[str, str]:
+        async with self._mirror_locks[name]:
+            return await asyncio.to_thread(mirrors.refresh, self.files.mirror(name), remote, branch)

@@ -1,0 +1,99 @@
+"""The host: one per machine. It looks after sessions, and answers web and the worker."""
+
+import asyncio
+import logging
+import os
+import signal
+from contextlib import suppress
+
+from admin_policy.datadir import DataDir
+from admin_policy.git import GitError
+from sessions.host import diffs, saved_work
+from sessions.host.machine import Machine
+from sessions.host.paths import WorkspaceFiles
+from sessions.host.steward import Steward
+from sessions.wire import unix
+from sessions.wire.orders import Push, Reply, Request, ShowFile, Sync
+
+logger = logging.getLogger(__name__)
+
+MAX_REQUEST = 4 * 1024 * 1024
+
+
+class Host:
+    def __init__(self, data: DataDir) -> None:
+        self._machine = Machine(data)
+        self._stewards: dict[str, tuple[Steward, asyncio.Task[None]]] = {}
+
+    async def serve(self, lock: int) -> None:
+        """Run until SIGTERM. Keepers are left running, for the next host to find."""
+        terminated = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
+        listener = unix.listen(self._machine.files.socket)
+        server = await asyncio.start_unix_server(self._answer, sock=listener, limit=MAX_REQUEST)
+        self._sync(self._machine.files.session_ids())
+        await terminated.wait()
+        server.close()
+        await self._dismiss_stewards()
+        os.close(lock)  # The next host can start while this one finishes its last replies.
+        await self._machine.gateway.retire()
+
+    async def stop_sessions(self) -> int:
+        """Stop every session and save its work. The next host delivers the reports."""
+        self._sync(self._machine.files.session_ids())
+        stewards = [steward for steward, _ in self._stewards.values()]
+        for steward in stewards:
+            steward.stop()
+        for steward in stewards:
+            await steward.saved.wait()
+        await self._dismiss_stewards()
+        return len(stewards)
+
+    def _sync(self, session_ids: list[str]) -> None:
+        for session_id in session_ids:
+            if session_id in self._stewards:
+                self._stewards[session_id][0].sync()
+            else:
+                steward = Steward(self._machine, session_id)
+                task = asyncio.create_task(self._run_steward(session_id, steward))
+                self._stewards[session_id] = steward, task
+
+    async def _run_steward(self, session_id: str, steward: Steward) -> None:
+        try:
+            await steward.run()
+        except Exception:
+            logger.exception("Lost track of %s; the next reconciliation picks it up", session_id)
+        finally:
+            del self._stewards[session_id]
+
+    async def _dismiss_stewards(self) -> None:
+        tasks = [task for _, task in self._stewards.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(ConnectionError):
+            if line := await reader.readline():
+                try:
+                    reply = Reply(
+                        text=await self._carry_out(Request.model_validate_json(line).call)
+                    )
+                except GitError as error:
+                    reply = Reply(error=str(error))
+                writer.write(reply.model_dump_json().encode())
+                await writer.drain()
+        writer.close()
+
+    async def _carry_out(self, call: Sync | Push | ShowFile) -> str:
+        if isinstance(call, Sync):
+            self._sync(call.session_ids)
+            return ""
+        repository = WorkspaceFiles(self._machine.data, call.workspace).repository
+        if isinstance(call, ShowFile):
+            commits = (call.base_commit, call.head_commit)
+            return await asyncio.to_thread(diffs.patch, repository, *commits, call.paths)
+        await asyncio.to_thread(
+            saved_work.push, repository, call.remote, call.commit, call.branch, call.last_pushed
+        )
+        return ""

@@ -1,0 +1,207 @@
+"""Seeing one session through on this host: start its keeper, follow it, report its end.
+
+All that matters is in the session's folder, so after a restart a new steward carries on from
+whichever step the last one reached.
+"""
+
+import asyncio
+import logging
+import os
+import shutil
+import signal
+import socket
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from admin_policy.datadir import write_atomically
+from admin_policy.git import GitError
+from sessions.host.launch import launch_keeper
+from sessions.host.machine import Machine
+from sessions.host.paths import SessionFiles, read_message, write_message
+from sessions.host.probe import NoSandbox
+from sessions.host.results import final_report
+from sessions.host.sandbox import Sandbox
+from sessions.wire import packets, unix
+from sessions.wire.job import Job, Outcome, Status, Steering, load
+from sessions.wire.orders import Egress, Order, Report
+
+logger = logging.getLogger(__name__)
+
+MAX_KEEPERS = 3
+ORDER_LIFETIME = 10
+# A keeper speaks every ten seconds. One that ignores a stop for this long is killed.
+UNRESPONSIVE_SECONDS = 30
+
+
+class Steward:
+    def __init__(self, machine: Machine, session_id: str) -> None:
+        self._machine = machine
+        self._id = session_id
+        self._files = SessionFiles(machine.data, session_id)
+        self._order: Order | None = None
+        self._order_expires = 0.0
+        self._keeper: socket.socket | None = None
+        self._report: Report | None = None
+        self._has_order = asyncio.Event()
+        self._order_wanted = asyncio.Event()
+        self._report_wanted = asyncio.Event()
+        self._stop_wanted = asyncio.Event()
+        self.saved = asyncio.Event()
+        """Nothing is running, and whatever web has yet to hear is on disk."""
+
+    def sync(self) -> None:
+        self._order_wanted.set()
+
+    def stop(self) -> None:
+        """Stop on the host's own authority, with no word from web."""
+        self._steer(Steering(stop=True))
+
+    async def run(self) -> None:
+        self._files.root.mkdir(exist_ok=True)
+        self.sync()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                helpers = [tasks.create_task(self._fetch_orders()), tasks.create_task(self._tell())]
+                report = await self._see_through()
+                for helper in helpers:
+                    helper.cancel()
+        finally:
+            self.saved.set()
+        await self._machine.web.report(report)
+        if report.result or not self._files.job.exists():
+            shutil.rmtree(self._files.root)
+
+    async def _see_through(self) -> Report:
+        files = self._files
+        try:
+            if not files.job.exists() and not files.outcome.exists():
+                await self._prepare_unless_stopped()
+            for _ in range(MAX_KEEPERS):
+                if files.outcome.exists():
+                    break
+                await self._run_keeper()
+        except NoSandbox as obstacle:
+            return Report(session_id=self._id, obstacle=str(obstacle))
+        except (GitError, OSError) as error:
+            write_message(files.outcome, Outcome("failed", str(error)))
+        if not files.outcome.exists():
+            last_words = files.log.read_text(errors="replace").strip()
+            logger.error("The keeper of %s keeps failing:\n%s", self._id, last_words)
+            reason = "The session's keeper keeps failing; logs/host.log says why."
+            write_message(files.outcome, Outcome("failed", reason))
+        if not files.report.exists():
+            report = await asyncio.to_thread(final_report, self._machine.data, self._id)
+            write_atomically(files.report, report.model_dump_json().encode())
+        return Report.model_validate_json(files.report.read_bytes())
+
+    async def _prepare_unless_stopped(self) -> None:
+        preparing = asyncio.create_task(self._prepare())
+        stopped = asyncio.create_task(self._stop_wanted.wait())
+        await asyncio.wait([preparing, stopped], return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
+        if preparing.done() or (self._order and self._order.started):
+            await preparing
+        else:
+            preparing.cancel()
+            write_message(self._files.outcome, Outcome("stopped"))
+
+    async def _prepare(self) -> None:
+        order = await self._current_order()
+        await self._machine.bubblewrap()
+        job = order.job
+        sandbox = Sandbox(self._machine.data, job)
+        checked_out = sandbox.workspace.base_commit
+        try:
+            branch, tip = await self._machine.refresh_mirror(
+                job.mirror, order.remote, job.base_branch
+            )
+            job = replace(job, base_branch=branch, base_commit=tip)
+        except GitError as error:
+            if not checked_out.exists():  # Work that is under way can go on without upstream.
+                raise GitError(f"Cannot check out {order.remote.url}: {error}") from error
+        if checked_out.exists():
+            job = replace(job, base_commit=checked_out.read_text())
+        sandbox.furnish(self._machine.authority.certificate)
+        if order.started:
+            self._files.started.touch()
+        write_message(self._files.job, job)
+
+    async def _run_keeper(self) -> None:
+        """Follow the session's keeper to its end, starting one if none is alive."""
+        process = None
+        if not unix.is_locked(self._files.lock):
+            process = launch_keeper(self._machine.data, self._id, await self._machine.bubblewrap())
+        with (
+            suppress(EOFError, ConnectionError),
+            unix.connect(self._files.control_socket, socket.SOCK_SEQPACKET) as keeper,
+        ):
+            await self._follow(keeper)
+        while unix.is_locked(self._files.lock):  # noqa: ASYNC110 - it is already exiting
+            await asyncio.sleep(0.005)
+        if process:
+            await asyncio.to_thread(process.wait)
+
+    async def _follow(self, keeper: socket.socket) -> None:
+        base_branch = read_message(self._files.job, Job).base_branch
+        gateway: asyncio.Server | None = None
+        self._keeper = keeper
+        try:
+            while True:
+                try:
+                    async with asyncio.timeout(UNRESPONSIVE_SECONDS):
+                        message, listeners = await packets.receive(keeper)
+                except TimeoutError:
+                    if self._stop_wanted.is_set() and (pid := unix.lock_holder(self._files.lock)):
+                        os.kill(pid, signal.SIGKILL)
+                    continue
+                for listener in listeners:
+                    sandbox_side = socket.socket(fileno=listener)
+                    gateway = await self._machine.gateway.serve(sandbox_side, self._egress)
+                status = load(Status, message)
+                self._report = Report(session_id=self._id, base_branch=base_branch, status=status)
+                self._report_wanted.set()
+        finally:
+            self._keeper = None
+            if gateway:
+                gateway.close()
+
+    async def _tell(self) -> None:
+        """Pass on the latest status. Each report is also the session's heartbeat."""
+        while await self._report_wanted.wait():
+            self._report_wanted.clear()
+            assert self._report
+            await self._machine.web.report(self._report)
+
+    async def _fetch_orders(self) -> None:
+        while await self._order_wanted.wait():
+            self._order_wanted.clear()
+            order = await self._machine.web.order(self._id)
+            self._steer(order.steering if order else Steering(stop=True))
+            if order:
+                self._order, self._order_expires = order, time.monotonic() + ORDER_LIFETIME
+                self._has_order.set()
+
+    def _steer(self, steering: Steering) -> None:
+        path = self._files.steering
+        current = read_message(path, Steering) if path.exists() else None
+        if current and current.stop:  # A stop is never taken back.
+            steering = current
+        if steering.stop:
+            self._stop_wanted.set()
+        if steering != current and self._files.root.exists():
+            write_message(path, steering)
+            if self._keeper:
+                with suppress(OSError):
+                    packets.send(self._keeper, {})
+
+    async def _current_order(self) -> Order:
+        await self._has_order.wait()
+        assert self._order
+        return self._order
+
+    async def _egress(self) -> Egress:
+        """Keys are refreshed in the background, so that the agent goes on while web is away."""
+        if time.monotonic() > self._order_expires:
+            self.sync()
+        return (await self._current_order()).egress

@@ -1,0 +1,201 @@
+import uuid
+from datetime import timedelta
+
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from admin_policy.models import Event, Numbered, Repo, User
+
+SLOW_START = timedelta(minutes=15)
+
+
+class Runtime(models.TextChoices):
+    CONTAINER = "container"
+    CRABBOX = "crabbox"
+
+
+class Status(models.TextChoices):
+    """Existing clients reject any other value."""
+
+    PROVISIONING = "provisioning", "Starting"
+    PENDING_ADAPTER = "pending_adapter", "Needs set-up"
+    READY = "ready"
+    ATTACHED = "attached"
+    DETACHED = "detached"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    EXPIRED = "expired"
+    FAILED = "failed"
+
+
+STARTING = (Status.PROVISIONING, Status.PENDING_ADAPTER)
+LIVE = (Status.READY, Status.ATTACHED, Status.DETACHED)
+ACTIVE = (*STARTING, *LIVE)
+UNFINISHED = (*ACTIVE, Status.STOPPING)
+
+
+class Workspace(models.Model):
+    """A checkout, a branch and a conversation. One session at a time works in it."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    repo = models.ForeignKey(Repo, models.PROTECT, related_name="+")
+    base_branch = models.CharField(
+        max_length=255, blank=True, help_text="Empty until the repo's default has been looked up."
+    )
+    branch = models.CharField(max_length=255, help_text="Where its work is committed.")
+    thread_id = models.CharField(max_length=64, blank=True)
+    pushed_commit = models.CharField(max_length=64, blank=True)
+
+    def __str__(self) -> str:
+        return self.branch
+
+    @property
+    def starts_from(self) -> str:
+        return self.base_branch or self.repo.default_branch
+
+    def is_in_use(self) -> bool:
+        return self.sessions.filter(status__in=UNFINISHED).exists()
+
+
+class SessionQuerySet(models.QuerySet["Session"]):
+    def visible_to(self, user: User) -> "SessionQuerySet":
+        return self.filter(owner=user)
+
+    def unfinished(self) -> "SessionQuerySet":
+        return self.filter(status__in=UNFINISHED)
+
+    def with_related(self) -> "SessionQuerySet":
+        """All that is needed to show one, less the prompts, which can be large."""
+        related = self.select_related("owner", "workspace__repo", "saved_work")
+        return related.defer("prompt", "hand_back_message")
+
+
+class Session(Numbered):
+    KEY_PREFIX = "IS"
+
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="sessions")
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+    root = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+    runtime = models.CharField(max_length=20, choices=Runtime, default=Runtime.CONTAINER)
+    profile = models.CharField(max_length=120, default="default")
+    agent = models.CharField(max_length=40, default="codex")
+    command = models.CharField(
+        max_length=240, blank=True, help_text="Empty when the agent works unattended."
+    )
+    purpose = models.CharField(max_length=500)
+    summary = models.CharField(max_length=500)
+    commit_message = models.CharField(max_length=500)
+
+    status = models.CharField(max_length=20, choices=Status, default=Status.PROVISIONING)
+    activity = models.CharField(max_length=20, default="idle")
+    quiet = models.BooleanField(default=False)
+    last_line = models.CharField(max_length=200, blank=True)
+    last_event = models.CharField(max_length=1000, blank=True)
+    problem = models.CharField(
+        max_length=2000, blank=True, help_text="Why it failed, or why it cannot start."
+    )
+    handovers = models.PositiveIntegerField(
+        default=0, help_text="Take-overs and hand-backs so far: odd while a person drives."
+    )
+
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+    last_seen_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+    heartbeat_at = models.DateTimeField(null=True)
+    stopped_at = models.DateTimeField(null=True)
+
+    # Last, because SQLite reads through a long column to reach the ones after it.
+    hand_back_message = models.TextField(blank=True)
+    prompt = models.TextField(blank=True)
+
+    objects = SessionQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["status"]),
+            models.Index(fields=["owner", "-updated_at"]),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["workspace"],
+                condition=models.Q(status__in=UNFINISHED),
+                name="one_session_at_a_time_in_a_workspace",
+            )
+        ]
+
+    def get_absolute_url(self) -> str:
+        return reverse("session", args=[self.key])
+
+    @property
+    def is_live(self) -> bool:
+        return self.status in LIVE
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+    @property
+    def is_taken_over(self) -> bool:
+        return self.handovers % 2 == 1
+
+    @property
+    def takes_input(self) -> bool:
+        return bool(self.command) or self.is_taken_over
+
+    @property
+    def attention_reason(self) -> str:
+        if self.status in (Status.FAILED, Status.PENDING_ADAPTER):
+            return self.problem
+        if self.status == Status.STOPPING:
+            return "It is saving its work and stopping."
+        if self.status == Status.PROVISIONING and timezone.now() - self.updated_at > SLOW_START:
+            return "It has been starting for more than 15 minutes."
+        if self.is_live and self.quiet:
+            return "The agent has printed nothing for more than 5 minutes."
+        return ""
+
+
+class SessionEvent(Event):
+    session = models.ForeignKey(Session, models.CASCADE, related_name="events")
+
+
+class SavedWork(models.Model):
+    """What a workspace held when a session ended, compared with upstream."""
+
+    session = models.OneToOneField(Session, models.CASCADE, related_name="saved_work")
+    base_commit = models.CharField(max_length=64)
+    head_commit = models.CharField(max_length=64)
+    file_count = models.PositiveIntegerField()
+    additions = models.PositiveBigIntegerField()
+    deletions = models.PositiveBigIntegerField()
+
+    def __str__(self) -> str:
+        return self.head_commit[:12]
+
+
+class ChangedFile(models.Model):
+    work = models.ForeignKey(SavedWork, models.CASCADE, related_name="files", db_index=False)
+    position = models.PositiveIntegerField()
+    path = models.TextField()
+    old_path = models.TextField(blank=True)
+    status = models.CharField(max_length=10)
+    additions = models.PositiveIntegerField()
+    deletions = models.PositiveIntegerField()
+    binary = models.BooleanField()
+
+    class Meta:
+        ordering = ["position"]
+        constraints = [
+            models.UniqueConstraint(fields=["work", "position"], name="one_file_per_position")
+        ]
+
+    def __str__(self) -> str:
+        return self.path

@@ -1,0 +1,289 @@
+"""Sessions as the API shows them. Fields that are always empty are ones that clients expect."""
+
+from collections import Counter
+from typing import Any, Self
+
+from django.db.models import Count, Prefetch
+from django.db.models.functions import Left
+from django.utils import timezone
+
+from admin_policy.json_api import Shape, Time
+from admin_policy.models import Event, User
+from admin_policy.schemas import PublicDeploymentOut
+from sessions.access import Access, access_level
+from sessions.host.gateway.routes import REGISTRIES
+from sessions.models import ACTIVE, LIVE, Runtime, Session, SessionEvent, SessionQuerySet, Status
+
+EXCERPT = 500
+TERMINAL_PATH = "/api/terminal/ws"
+
+
+class Capabilities(Shape):
+    terminal: bool = True
+    takeover: bool = True
+    vnc: bool = False
+    desktop: bool = False
+    logs: bool = True
+    artifacts: bool = True
+
+
+class SessionFacts(Shape):
+    """What a session and its row in the fleet both have."""
+
+    id: str
+    parent_session_id: str | None
+    root_session_id: str
+    owner: str
+    created_by: str
+    repo: str
+    branch: str
+    runtime: str
+    purpose: str
+    summary: str
+    status: str
+    activity: str
+    last_line: str
+    last_event: str
+    lease_id: str | None = None
+    created_at: Time
+    updated_at: Time
+    last_seen_at: Time
+    stopped_at: Time | None
+    work_key: str | None = None
+    work_kind: str | None = None
+    work_state: str | None = None
+    work_phase: str = ""
+    source_url: str | None = None
+    github_run_url: str | None = None
+    codex_thread_id: str | None
+    codex_turn_id: str | None = None
+    last_heartbeat_at: Time | None
+    completion_reason: str | None
+
+
+def _facts(session: Session) -> dict[str, Any]:
+    copied = ["runtime", "purpose", "summary", "status", "activity", "last_line", "last_event"]
+    times = ["created_at", "updated_at", "last_seen_at", "stopped_at"]
+    return {
+        **{name: getattr(session, name) for name in copied + times},
+        "id": session.key,
+        "parent_session_id": session.parent_id and Session.key_for(session.parent_id),
+        "root_session_id": Session.key_for(session.root_id or session.pk),
+        "owner": session.owner.actor,
+        "created_by": session.owner.actor,
+        "repo": session.workspace.repo.name,
+        "branch": session.workspace.starts_from,
+        "codex_thread_id": session.workspace.thread_id or None,
+        "last_heartbeat_at": session.heartbeat_at,
+        "completion_reason": session.problem if session.status == Status.FAILED else None,
+    }
+
+
+class SessionOut(SessionFacts):
+    command: str
+    prompt: str
+    capabilities: Capabilities = Capabilities()
+    expires_at: Time | None = None
+    adapter: str | None = None
+    profile: str
+    adapter_workspace_id: str | None = None
+    provider_resource_id: str | None = None
+    last_reconciled_at: Time | None = None
+    reconcile_error: str | None = None
+    pty_available: bool
+    attach_url: str | None
+    vnc_url: str | None = None
+    codex_ssh: None = None
+    share_mode: str = "private"
+    share_token_preview: str | None = None
+    multiplayer_mode: bool = False
+    control_requested_by: str | None = None
+    control_requested_at: Time | None = None
+    controller: str | None = None
+    control_granted_at: Time | None = None
+    control_expires_at: Time | None = None
+    can_control: bool
+    can_manage: bool
+    can_change_multiplayer: bool = False
+    can_request_control: bool = False
+    logs: list[str]
+    log_archive: None = None
+
+    @classmethod
+    def of(cls, session: Session, user: User) -> Self:
+        """Takes a session from `for_listing`."""
+        level = access_level(user, session)
+        readable = session.is_live and level >= Access.WATCH
+        return cls(
+            **_facts(session),
+            command=session.command or f"{session.agent} exec",
+            prompt=session.prompt_excerpt,  # type: ignore[attr-defined]
+            profile=session.profile if level >= Access.CONTROL else "",
+            pty_available=readable,
+            attach_url=TERMINAL_PATH if readable else None,
+            can_control=level >= Access.CONTROL,
+            can_manage=level >= Access.MANAGE,
+            logs=[str(event) for event in reversed(session.recent_events)],  # type: ignore[attr-defined]
+        )
+
+    @classmethod
+    def fresh(cls, session: Session, user: User) -> Self:
+        """One session as it is now, with its whole prompt."""
+        session = for_listing(Session.objects.filter(pk=session.pk)).get()
+        return cls.of(session, user).model_copy(update={"prompt": session.prompt})
+
+
+def for_listing(sessions: SessionQuerySet) -> SessionQuerySet:
+    newest = SessionEvent.objects.order_by("-id")[: Event.IN_LOGS]
+    return (
+        sessions.with_related()
+        .annotate(prompt_excerpt=Left("prompt", EXCERPT))
+        .prefetch_related(Prefetch("events", newest, to_attr="recent_events"))
+    )
+
+
+class SessionPolicy(Shape):
+    present: bool
+    allowed_host_count: int = len(REGISTRIES)
+    github_credential_source: str = "none"
+    github_repo: str | None = None
+    has_github_token: bool = False
+    open_a_i_base_url_host: str | None = None
+
+
+class FleetSession(SessionFacts):
+    active: bool
+    attachable: bool
+    vnc: bool = False
+    archived: bool = False
+    log_events: int
+    attention: bool
+    attention_reason: str | None
+    sandbox_id: str | None = None
+    native_vnc_session_id: str | None = None
+    policy: SessionPolicy
+
+    @classmethod
+    def of(cls, session: Session, user: User, log_events: int) -> Self:
+        return cls(
+            **_facts(session),
+            active=session.is_active,
+            attachable=session.is_live and access_level(user, session) >= Access.WATCH,
+            log_events=log_events,
+            attention=bool(session.attention_reason),
+            attention_reason=session.attention_reason or None,
+            policy=SessionPolicy(present=session.is_live),
+        )
+
+
+class FleetEgress(Shape):
+    default_host_count: int = len(REGISTRIES)
+    policy_count: int
+    sessions_with_policy: int
+
+
+class FleetTotals(Shape):
+    sessions: int
+    active: int
+    archived: int = 0
+    attachable: int
+    attention: int
+    vnc: int = 0
+    failed: int
+    ready: int
+    stopped: int
+    provisioning: int
+    by_runtime: dict[str, int]
+    by_status: dict[str, int]
+
+
+class FleetOut(Shape):
+    canonical_url: str
+    product_url: str
+    generated_at: Time
+    registry_available: bool = True
+    desktop_hosts: list[None] = []
+    egress: FleetEgress
+    totals: FleetTotals
+    sessions: list[FleetSession]
+
+    @classmethod
+    def of(cls, listed: list[Session], user: User, deployment: PublicDeploymentOut) -> Self:
+        """Totals count every session that the user can see, listed or not."""
+        events = SessionEvent.objects.filter(session__in=listed).values_list("session")
+        event_counts = dict(events.annotate(Count("id")))
+        rows = [
+            FleetSession.of(session, user, event_counts.get(session.pk, 0)) for session in listed
+        ]
+        by_status = Counter(dict.fromkeys(Status.values, 0))
+        by_runtime = Counter(dict.fromkeys([*Runtime.values, "github_actions"], 0))
+        groups = Session.objects.visible_to(user).values_list("status", "runtime")
+        for status, runtime, count in groups.annotate(Count("id")):
+            by_status[status] += count
+            by_runtime[runtime] += count
+        live = sum(by_status[status] for status in LIVE)
+        waiting = [row for row in rows if row.attention and row.status != Status.FAILED]
+        return cls(
+            canonical_url=deployment.canonical_url,
+            product_url=deployment.product_url,
+            generated_at=timezone.now(),
+            egress=FleetEgress(policy_count=live, sessions_with_policy=live),
+            sessions=rows,
+            totals=FleetTotals(
+                sessions=by_status.total(),
+                active=sum(by_status[status] for status in ACTIVE),
+                attachable=sum(row.attachable for row in rows),
+                attention=len(waiting) + by_status[Status.FAILED],
+                failed=by_status[Status.FAILED],
+                ready=live,
+                stopped=by_status[Status.STOPPED] + by_status[Status.EXPIRED],
+                provisioning=sum(r.status == Status.PROVISIONING and not r.attention for r in rows),
+                by_runtime=by_runtime,
+                by_status=by_status,
+            ),
+        )
+
+
+class SessionEnvelope(Shape):
+    session: SessionOut
+
+
+class SessionPage(Shape):
+    sessions: list[SessionOut]
+    next: str | None
+
+
+class EventOut(Shape):
+    actor: str
+    message: str
+    created_at: Time
+    event_key: str | None = None
+    type: str = "message"
+    payload: None = None
+
+
+class LogsOut(SessionEnvelope):
+    events: list[EventOut]
+    archive: None = None
+    event_count: int
+    truncated: bool
+
+
+class SummaryIn(Shape):
+    purpose: str | None = None
+    summary: str | None = None
+
+
+class SessionIn(SummaryIn):
+    repo: str | None = None
+    branch: str | None = None
+    runtime: str | None = None
+    profile: str | None = None
+    command: str | None = None
+    prompt: str | None = None
+    parent_session_id: str | None = None
+    root_session_id: str | None = None
+
+
+class SessionActionIn(Shape):
+    action: str = ""

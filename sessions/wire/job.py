@@ -1,0 +1,74 @@
+"""What a host and a keeper tell each other. None of it is secret.
+
+A keeper may be older than its host, so every new field needs a default.
+"""
+
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Message = TypeVar("Message", bound="DataclassInstance")
+
+Phase = Literal["starting", "unattended", "interactive", "saving"]
+Activity = Literal["working", "needs_input", "idle", "paused"]
+Ending = Literal["finished", "failed", "stopped"]
+
+
+@dataclass(frozen=True)
+class Job:
+    session_id: str
+    workspace: str
+    mirror: str
+    base_branch: str
+    """Empty until the host has looked up the repo's default branch."""
+    work_branch: str
+    commit_message: str
+    author_name: str
+    author_email: str
+    prompt: str = ""
+    command: str = ""
+    """What to run on the terminal. With none, the agent works on the prompt unattended."""
+    agent: str = "codex"
+    model: str = ""
+    thread_id: str = ""
+    base_commit: str = ""
+
+
+@dataclass(frozen=True)
+class Steering:
+    """What people want of a job now. Reading the same one twice changes nothing."""
+
+    stop: bool = False
+    handovers: int = 0
+    """Rises with each take-over and each hand-back, so it is odd while a person drives."""
+    message: str = ""
+    """What to tell the agent on the latest hand-back."""
+
+    @property
+    def taken_over(self) -> bool:
+        return self.handovers % 2 == 1
+
+
+@dataclass(frozen=True)
+class Status:
+    phase: Phase = "starting"
+    activity: Activity = "working"
+    last_line: str = ""
+    thread_id: str = ""
+    quiet: bool = False
+    """An unattended agent has printed nothing for a long time."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    reason: str = ""
+    summary: str = ""
+    thread_id: str = ""
+
+
+def load(kind: type[Message], values: dict[str, Any]) -> Message:
+    """Build a message from JSON, passing over fields that a newer version added."""
+    return kind(**{each.name: values[each.name] for each in fields(kind) if each.name in values})

@@ -1,0 +1,49 @@
+"""The link between one viewer and a keeper: a type byte, a length, and a payload.
+
+A keeper outlives upgrades, so both ends ignore types that they do not know, and a change
+that an older keeper cannot ignore needs a new VERSION.
+"""
+
+from collections.abc import Iterator
+from struct import Struct
+from typing import Final
+
+VERSION: Final = 1
+HEAD = Struct("<BI")
+
+# From the viewer.
+OPEN: Final = 1  # The version as one byte, then cols and rows if the viewer sets the size.
+INPUT: Final = 2
+RESIZE: Final = 3  # cols, rows
+ACK: Final = 4  # A count of output bytes that the viewer has drawn.
+
+# From the keeper.
+OUTPUT: Final = 10
+ACCEPTED: Final = 11  # Each INPUT gets this or REJECTED, in order.
+REJECTED: Final = 12  # The reason.
+SIZE: Final = 13  # cols, rows; both 0 while the output is plain text that suits any width.
+CLOSED: Final = 14  # The reason.
+
+# Viewers acknowledge in steps of this size: smaller counts would only wake the keeper for nothing.
+ACK_STEP: Final = 16 * 1024
+
+
+def pack(kind: int, payload: bytes = b"") -> bytes:
+    return HEAD.pack(kind, len(payload)) + payload
+
+
+class Decoder:
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes | memoryview) -> Iterator[tuple[int, bytes]]:
+        buffer = self._buffer
+        buffer += data
+        while len(buffer) >= HEAD.size:
+            kind, length = HEAD.unpack_from(buffer)
+            end = HEAD.size + length
+            if len(buffer) < end:
+                return
+            payload = bytes(buffer[HEAD.size : end])
+            del buffer[:end]
+            yield kind, payload
