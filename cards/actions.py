@@ -1,0 +1,204 @@
+"""Everything that people can do to a card once it is written."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.utils import timezone
+
+from admin_policy.audit import record_audit
+from admin_policy.errors import BadInput, Conflict, Refusal
+from admin_policy.inputs import clean_choice, clean_prompt
+from admin_policy.models import Role, User
+from cards import scheduler
+from cards.access import access_card, lock_card
+from cards.history import log_event, put_in_lane
+from cards.models import Card, Lane, Run, RunStatus
+from sessions import actions as session_actions
+
+ENDS_RUN_AS = {
+    Lane.TODO: RunStatus.CANCELED,
+    Lane.REVIEW: RunStatus.REVIEW,
+    Lane.DONE: RunStatus.COMPLETED,
+}
+
+
+@dataclass(frozen=True)
+class Ask:
+    """Who asks for an action, and what they sent with it."""
+
+    actor: User
+    message: str | None = None
+    lane: str | None = None
+    commit: str | None = None
+
+
+def start(card: Card, ask: Ask) -> None:
+    if run := card.active_run:
+        run.pulsed_at = timezone.now()
+        run.save()
+    else:
+        scheduler.queue_run(card, actor=ask.actor)
+    log_event(card, "heartbeat ok", actor=ask.actor, routine=True)
+
+
+def retry(card: Card, ask: Ask) -> None:
+    if card.active_run:
+        scheduler.close_run(card, RunStatus.CANCELED, actor=ask.actor)
+    log_event(card, "retrying from the start", actor=ask.actor)
+    scheduler.queue_run(card, actor=ask.actor)
+
+
+def stop(card: Card, ask: Ask) -> None:
+    if run := card.active_run:
+        lane = Lane.REVIEW if run.session or card.work else Lane.TODO
+        scheduler.end_run(card, RunStatus.CANCELED, lane, actor=ask.actor)
+    elif not card.run:
+        raise BadInput("no active run to stop")
+
+
+def stall(card: Card, ask: Ask) -> None:
+    if not card.active_run:
+        raise BadInput("no active run to mark stalled")
+    log_event(card, "operator marked stalled", actor=ask.actor)
+    scheduler.end_run(card, RunStatus.STALLED, Lane.REVIEW, actor=ask.actor)
+
+
+def follow_up(card: Card, ask: Ask) -> None:
+    """An agent that is at work gets the message when it finishes its turn."""
+    message = clean_prompt(ask.message, "message", required=not card.pending_message)
+    if card.run is None:
+        raise BadInput("this card has not run yet: start it, or edit its prompt")
+    if message != card.pending_message:  # The same again, after it could not be delivered.
+        waiting = "\n\n".join(filter(None, [card.pending_message, message]))
+        card.pending_message = clean_prompt(waiting, "the waiting follow-up")
+        card.save(update_fields=["pending_message"])
+    log_event(card, "follow-up sent", actor=ask.actor)
+    if not card.active_run:
+        scheduler.queue_run(card, actor=ask.actor, continues=True)
+
+
+def withdraw(card: Card, ask: Ask) -> None:
+    if not card.pending_message:
+        raise BadInput("no follow-up is waiting; the agent may already have it")
+    card.pending_message = ""
+    card.save(update_fields=["pending_message"])
+    log_event(card, "follow-up withdrawn", actor=ask.actor)
+
+
+def take_over(card: Card, ask: Ask) -> None:
+    run = card.active_run
+    if run is None:
+        raise BadInput("no active run to take over")
+    if run.status != RunStatus.RUNNING or run.session is None:
+        raise BadInput("the agent has not started yet; take over once it has")
+    if not run.operator:
+        session_actions.hand_over(run.session, actor=ask.actor)
+        run.operator = ask.actor.actor
+        run.save()
+        log_event(card, "operator takeover granted", actor=ask.actor)
+
+
+def hand_back(card: Card, ask: Ask) -> None:
+    run = card.active_run
+    if run is None or run.session is None or not run.operator:
+        raise BadInput("nobody has taken this card over")
+    message = clean_prompt(ask.message, "message")
+    session_actions.hand_over(run.session, actor=ask.actor, message=message)
+    run.operator, run.pulsed_at = "", timezone.now()
+    run.save()
+    log_event(card, "handed back to the agent", actor=ask.actor)
+
+
+def move(card: Card, ask: Ask) -> None:
+    """Entering Running starts the card. No move ever pushes or merges."""
+    _move(card, Lane(clean_choice(ask.lane, "lane", Lane.values)), ask)
+
+
+def advance(card: Card, ask: Ask) -> None:
+    lanes = list(Lane)
+    _move(card, lanes[(lanes.index(Lane(card.lane)) + 1) % len(lanes)], ask)
+
+
+def _move(card: Card, lane: Lane, ask: Ask) -> None:
+    if lane == card.lane:
+        return
+    if lane == Lane.RUNNING:
+        start(card, ask)
+    elif card.active_run:
+        scheduler.end_run(card, ENDS_RUN_AS[lane], lane, actor=ask.actor)
+    else:
+        put_in_lane(card, lane, actor=ask.actor)
+        if lane == Lane.DONE and card.run and card.run.status == RunStatus.REVIEW:
+            card.run.status = RunStatus.COMPLETED
+            card.run.save()
+            log_event(card, "run completed", actor=ask.actor)
+
+
+def watch(card: Card, ask: Ask) -> None:
+    log_event(card, "watch attached", actor=ask.actor, routine=True)
+
+
+def approve(card: Card, ask: Ask) -> None:
+    """Push the commit that is up for review, then move to Done. It takes its own locks."""
+    run, work = _reviewed_run(card), card.work
+    assert work
+    if ask.commit and ask.commit != work.head_commit:
+        raise Conflict("the work has changed since you looked at it; review it again")
+    if work.file_count:
+        try:
+            session_actions.push_work(work, actor=ask.actor)
+        except Refusal as refusal:
+            log_event(card, str(refusal), actor=ask.actor)
+            raise
+    with transaction.atomic():
+        card = lock_card(card.pk)
+        outcome = f"pushed {run.workspace} at {work}" if work.file_count else "nothing to push"
+        log_event(card, f"approved: {outcome}", actor=ask.actor)
+        record_audit("card.approve", actor=ask.actor, target=card)
+        if card.run == run:  # Else a follow-up began during the push.
+            _move(card, Lane.DONE, ask)
+
+
+def _reviewed_run(card: Card) -> Run:
+    run = card.run
+    if run and run.is_active:
+        raise BadInput("the agent is still at work: wait for it, or stop it")
+    if run and run.workspace and run.workspace.is_in_use():
+        raise Conflict("the work is still being saved; try again in a moment")
+    if run is None or card.work is None:
+        raise BadInput("there is no work to approve")
+    return run
+
+
+ACTIONS: dict[str, Callable[[Card, Ask], None]] = {
+    "start": start,
+    "pulse": start,
+    "retry": retry,
+    "stop": stop,
+    "stall": stall,
+    "follow_up": follow_up,
+    "withdraw": withdraw,
+    "takeover": take_over,
+    "hand_back": hand_back,
+    "move": move,
+    "advance": advance,
+}
+
+
+def perform(name: str, key: str, ask: Ask) -> Card:
+    """Carry out an action by the name that the API and the pages give it."""
+    name = name.strip().lower()
+    only_looks = name in ("attach", "watch")
+    card = access_card(ask.actor, key, need=Role.VIEWER if only_looks else Role.MAINTAINER)
+    if name in ACTIONS:
+        with transaction.atomic():
+            ACTIONS[name](lock_card(card.pk), ask)
+            record_audit(f"card.{name}", actor=ask.actor, target=card)
+    elif name == "approve":
+        approve(card, ask)
+    elif name == "watch":
+        watch(card, ask)
+    elif name != "attach":
+        raise BadInput("unknown action")
+    return card

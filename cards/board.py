@@ -1,0 +1,35 @@
+"""What the board shows, in a fixed number of queries however many cards there are."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, prefetch_related_objects
+
+from admin_policy.models import User
+from cards.models import ACTIVE, Card, Lane, first_files
+
+FILTERS = ("all", "mine", "live")
+TILES_PER_LANE = 30
+FILES_PER_TILE = 3
+
+
+@dataclass(frozen=True)
+class Column:
+    lane: Lane
+    cards: list[Card]
+    count: int
+
+
+def columns(user: User, *, search: str, only: str, limit: int) -> list[Column]:
+    cards = Card.objects.visible_to(user).matching(search)
+    if only == "mine":
+        cards = cards.filter(owner=user)
+    elif only == "live":
+        cards = cards.filter(run__status__in=ACTIVE)
+    counts = dict(cards.values_list("lane").annotate(Count("id")))
+    newest = cards.with_related().order_by("-updated_at")
+    result = [
+        Column(lane, list(newest.filter(lane=lane)[:limit]), counts.get(lane, 0)) for lane in Lane
+    ]
+    shown = [card for column in result for card in column.cards]
+    prefetch_related_objects(shown, first_files(FILES_PER_TILE))
+    return result

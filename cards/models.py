@@ -1,0 +1,194 @@
+from datetime import datetime
+
+from django.db import models
+from django.db.models import Prefetch, Q
+from django.urls import reverse
+from django.utils import timezone
+
+from admin_policy.models import Event, Numbered, Repo, User
+from sessions.models import ChangedFile, SavedWork, Session, Workspace
+
+
+class Lane(models.TextChoices):
+    TODO = "Todo", "Todo"
+    RUNNING = "Running", "Running"
+    REVIEW = "Human Review", "Human Review"
+    DONE = "Done", "Done"
+
+
+class RunStatus(models.TextChoices):
+    QUEUED = "queued"
+    LEASING = "leasing", "Starting"
+    RUNNING = "running"
+    REVIEW = "review"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    STALLED = "stalled"
+    CANCELED = "canceled", "Stopped"
+
+
+AT_WORK = (RunStatus.LEASING, RunStatus.RUNNING)
+ACTIVE = (RunStatus.QUEUED, *AT_WORK)
+
+
+def first_files(count: int) -> "Prefetch[str]":
+    return Prefetch("work__files", ChangedFile.objects.filter(position__lt=count))
+
+
+class CardQuerySet(models.QuerySet["Card"]):
+    def visible_to(self, user: User) -> "CardQuerySet":
+        return self.filter(owner=user)
+
+    def with_related(self) -> "CardQuerySet":
+        """All that is needed to show one, less the texts that can be large."""
+        related = self.select_related("owner", "repo", "work", "run__session", "run__workspace")
+        return related.defer(
+            "prompt",
+            "pending_message",
+            "run__message",
+            "run__summary",
+            "run__session__prompt",
+            "run__session__hand_back_message",
+        )
+
+    def matching(self, words: str) -> "CardQuerySet":
+        """Each word has to be in the title, the repo or the key."""
+        cards = self
+        for word in words.split()[:10]:
+            pks = [Card.pk_for(word), Card.pk_for(f"{Card.KEY_PREFIX}-{word}")]
+            cards = cards.filter(
+                Q(title__icontains=word) | Q(repo__name__icontains=word) | Q(pk__in=pks)
+            )
+        return cards
+
+
+class Card(Numbered):
+    KEY_PREFIX = "CY"
+
+    class Source(models.TextChoices):
+        PROMPT = "Prompt"
+        ISSUE = "Issue"
+        PR = "PR", "PR"
+
+    class Runtime(models.TextChoices):
+        AUTO = "auto"
+        CONTAINER = "container"
+        CRABBOX = "crabbox"
+
+    class Policy(models.TextChoices):
+        OPEN_PR = "open_pr"
+        MERGE_WHEN_GREEN = "merge_when_green"
+        FIX_UNTIL_GREEN_AND_MERGE = "fix_until_green_and_merge"
+
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    repo = models.ForeignKey(Repo, models.PROTECT, related_name="+")
+    branch = models.CharField(
+        max_length=120, blank=True, help_text="Where it starts from. Empty is the repo's default."
+    )
+    title = models.CharField(max_length=140)
+    source = models.CharField(max_length=10, choices=Source, default=Source.PROMPT)
+    runtime = models.CharField(max_length=20, choices=Runtime, default=Runtime.AUTO)
+    policy = models.CharField(max_length=40, choices=Policy, default=Policy.OPEN_PR)
+    agent = models.CharField(max_length=40, default="codex")
+
+    lane = models.CharField(max_length=20, choices=Lane, default=Lane.TODO)
+    run = models.ForeignKey(
+        "Run", models.SET_NULL, null=True, related_name="+", help_text="The latest attempt."
+    )
+    work = models.ForeignKey(
+        SavedWork, models.SET_NULL, null=True, related_name="+", help_text="What is up for review."
+    )
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+
+    # Last, because SQLite reads through a long column to reach the ones after it.
+    pending_message = models.TextField(
+        blank=True, help_text="A follow-up that the agent has not been given yet."
+    )
+    prompt = models.TextField()
+
+    objects = CardQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["owner", "-updated_at"]),
+            models.Index(fields=["owner", "lane", "-updated_at"]),
+        ]
+
+    def get_absolute_url(self) -> str:
+        return reverse("card", args=[self.key])
+
+    @property
+    def active_run(self) -> "Run | None":
+        return self.run if self.run and self.run.is_active else None
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.work and self.work.file_count)
+
+    @property
+    def is_pushed(self) -> bool:
+        workspace = self.run and self.run.workspace
+        return bool(self.work and workspace and workspace.pushed_commit == self.work.head_commit)
+
+
+class Run(models.Model):
+    """One attempt at a card. A follow-up is a new attempt in the same workspace."""
+
+    class Outcome(models.TextChoices):
+        CHANGED = "changed"
+        NO_CHANGE = "no_change"
+        FAILED = "failed"
+        STOPPED = "stopped"
+
+    card = models.ForeignKey(Card, models.CASCADE, related_name="runs")
+    attempt = models.PositiveIntegerField()
+    workspace = models.ForeignKey(Workspace, models.PROTECT, null=True, related_name="+")
+    session = models.OneToOneField(Session, models.PROTECT, null=True, related_name="run")
+    status = models.CharField(max_length=20, choices=RunStatus, default=RunStatus.QUEUED)
+    outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
+    runtime = models.CharField(max_length=20)
+    selection_reason = models.CharField(max_length=120)
+    operator = models.CharField(max_length=400, blank=True, help_text="Who has taken it over.")
+    error = models.CharField(max_length=2000, blank=True)
+
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(auto_now=True)
+    pulsed_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+
+    summary = models.TextField(blank=True, help_text="The agent's last message.")
+    message = models.TextField(blank=True, help_text="The follow-up that it answers, if any.")
+
+    class Meta:
+        indexes = [models.Index(fields=["status"])]
+        constraints = [
+            models.UniqueConstraint(fields=["card", "attempt"], name="one_run_per_attempt"),
+            models.UniqueConstraint(
+                fields=["card"], condition=Q(status__in=ACTIVE), name="one_active_run_per_card"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.key
+
+    @property
+    def key(self) -> str:
+        return f"{Card.key_for(self.card_id)}-R{self.attempt}"
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def heartbeat_at(self) -> datetime:
+        """Its keeper beats while the agent lives. The `pulse` action counts too."""
+        beat = self.session and self.session.heartbeat_at
+        return max(beat, self.pulsed_at) if beat else self.pulsed_at
+
+
+class CardEvent(Event):
+    card = models.ForeignKey(Card, models.CASCADE, related_name="events")
+    routine = models.BooleanField(default=False, help_text="Clients expect it; pages leave it out.")

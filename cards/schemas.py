@@ -1,0 +1,218 @@
+"""Cards as the API shows them. Fields that are always empty are ones that clients expect."""
+
+from typing import Any, Self
+
+from django.db.models import Prefetch
+from django.db.models.functions import Left
+from pydantic import Field
+
+from admin_policy.json_api import Shape, Time
+from admin_policy.models import Event
+from cards.models import Card, CardEvent, CardQuerySet, Run, RunStatus, first_files
+from sessions import archive
+from sessions.host.diffs import MAX_LISTED_FILES
+from sessions.models import SavedWork
+from sessions.patches import split_by_path
+from sessions.schemas import EXCERPT, TERMINAL_PATH, Capabilities
+
+FILES_IN_LISTS = 20
+
+
+class FileOut(Shape):
+    path: str
+    old_path: str | None = Field(default=None, exclude_if=lambda path: path is None)
+    status: str
+    additions: int
+    deletions: int
+
+
+class TotalsOut(Shape):
+    additions: int = 0
+    deletions: int = 0
+    files: int = 0
+
+
+class ChangesOut(Shape):
+    files: list[FileOut] = []
+    patch: str = ""
+    totals: TotalsOut = TotalsOut()
+    commit: str | None = None
+    truncated: bool = Field(default=False, description="Some files are not in the patch.")
+
+    @classmethod
+    def of(cls, work: SavedWork | None) -> Self:
+        if work is None:
+            return cls()
+        files = [
+            FileOut(
+                path=file.path,
+                old_path=file.old_path or None,
+                status=file.status,
+                additions=file.additions,
+                deletions=file.deletions,
+            )
+            for file in work.files.all()
+        ]
+        totals = TotalsOut(
+            additions=work.additions, deletions=work.deletions, files=work.file_count
+        )
+        return cls(files=files, totals=totals, commit=work.head_commit, truncated=bool(files))
+
+
+class RunOut(Shape):
+    id: str
+    card_id: str
+    attempt: int
+    runtime: str
+    status: str
+    outcome: str | None
+    control_intent: str | None
+    session_id: str | None
+    branch: str | None
+    pull_request_url: str | None = None
+    lease_id: str | None = None
+    attach_url: str | None
+    vnc_url: str | None = None
+    pty_available: bool
+    selection_reason: str
+    capabilities: Capabilities = Capabilities()
+    operator: str | None
+    last_heartbeat_at: Time
+    started_at: Time | None
+    ended_at: Time | None
+    created_at: Time
+    updated_at: Time
+    error: str | None
+    summary: str
+
+    @classmethod
+    def of(cls, run: Run, summary: str) -> Self:
+        live = bool(run.session and run.session.is_live)
+        canceled = "cancel" if run.status == RunStatus.CANCELED else None
+        return cls(
+            id=run.key,
+            card_id=Card.key_for(run.card_id),
+            attempt=run.attempt,
+            runtime=run.runtime,
+            status=run.status,
+            outcome=run.outcome or None,
+            control_intent="takeover" if run.operator else canceled,
+            session_id=run.session.key if run.session else None,
+            branch=run.workspace.branch if run.workspace else None,
+            attach_url=TERMINAL_PATH if live else None,
+            pty_available=live,
+            selection_reason=run.selection_reason,
+            operator=run.operator or None,
+            last_heartbeat_at=run.heartbeat_at,
+            started_at=run.started_at,
+            ended_at=run.ended_at,
+            created_at=run.created_at,
+            updated_at=run.updated_at,
+            error=run.error or None,
+            summary=summary,
+        )
+
+
+class CardOut(Shape):
+    id: str
+    title: str
+    prompt: str
+    repo: str
+    branch: str | None
+    source: str
+    runtime: str
+    policy: str
+    agent: str
+    mode: str = "solo"
+    depends_on: list[str] = []
+    lane: str
+    owner: str
+    created_at: Time
+    updated_at: Time
+    started_at: Time | None
+    schedule: None = None
+    next_run_at: Time | None = None
+    last_scheduled_run_at: Time | None = None
+    pending_message: str
+    logs: list[str]
+    changes: ChangesOut
+    run: RunOut | None
+
+    @classmethod
+    def of(cls, card: Any) -> Self:
+        """Takes a card from `for_listing`: long texts are excerpts, and there is no patch."""
+        copied = ["title", "source", "runtime", "policy", "agent", "lane"]
+        times = ["created_at", "updated_at", "started_at"]
+        return cls(
+            **{name: getattr(card, name) for name in copied + times},
+            id=card.key,
+            prompt=card.prompt_excerpt,
+            pending_message=card.pending_excerpt,
+            repo=card.repo.name,
+            branch=card.branch or None,
+            owner=card.owner.actor,
+            logs=[str(event) for event in reversed(card.recent_events)],
+            changes=ChangesOut.of(card.work),
+            run=card.run and RunOut.of(card.run, card.summary_excerpt),
+        )
+
+    @classmethod
+    def fresh(cls, card: Card) -> Self:
+        """One card as it is now, whole."""
+        card = for_listing(Card.objects.filter(pk=card.pk), MAX_LISTED_FILES).defer(None).get()
+        whole = cls.of(card)
+        whole.prompt, whole.pending_message = card.prompt, card.pending_message
+        if whole.run and card.run:
+            whole.run.summary = card.run.summary
+        if card.work:
+            whole.changes.patch = patch = archive.read(card.work.session, "changes.patch")
+            whole.changes.truncated = len(split_by_path(patch)) < card.work.file_count
+        return whole
+
+
+def for_listing(cards: CardQuerySet, files: int = FILES_IN_LISTS) -> CardQuerySet:
+    newest = CardEvent.objects.order_by("-id")[: Event.IN_LOGS]
+    return (
+        cards.with_related()
+        .prefetch_related(first_files(files))
+        .annotate(
+            prompt_excerpt=Left("prompt", EXCERPT),
+            pending_excerpt=Left("pending_message", EXCERPT),
+            summary_excerpt=Left("run__summary", EXCERPT),
+        )
+        .prefetch_related(Prefetch("events", newest, to_attr="recent_events"))
+    )
+
+
+class CardEnvelope(Shape):
+    card: CardOut
+
+
+class CardPage(Shape):
+    cards: list[CardOut]
+    next: str | None
+
+
+class RunsOut(Shape):
+    runs: list[RunOut]
+
+
+class CardIn(Shape):
+    prompt: str | None = None
+    repo: str | None = None
+    title: str | None = None
+    branch: str | None = Field(default=None, description="Where to start. The repo's default.")
+    source: str | None = None
+    runtime: str | None = None
+    policy: str | None = None
+    agent: str | None = None
+    mode: str | None = None
+    schedule: Any = None
+    depends_on: Any = None
+
+
+class CardActionIn(Shape):
+    action: str = ""
+    message: str | None = Field(default=None, description="For `follow_up` and `hand_back`.")
+    lane: str | None = Field(default=None, description="For `move`.")
+    commit: str | None = Field(default=None, description="For `approve`: the commit you reviewed.")

@@ -1,0 +1,188 @@
+"""The terminal socket: any number of sessions over one WebSocket."""
+
+import asyncio
+from contextlib import suppress
+
+from channels.db import database_sync_to_async
+from django.conf import settings
+
+from admin_policy import feed
+from admin_policy.errors import BadInput, Refusal, Unavailable
+from admin_policy.models import User
+from admin_policy.sockets import SignedInConsumer
+from relays.subscription import Subscription, clamped_size
+from sessions import actions
+from sessions.access import Access, access_level, access_session
+from sessions.host.paths import SessionFiles
+from sessions.models import Session, Status
+from sessions.wire import frames, unix
+from sessions.wire.frames import SUBSCRIPTION, Type
+
+WELCOME = frames.encode_json(
+    Type.WELCOME, "", ok=True, version=frames.VERSION, multiplex=True, inputAcknowledgements=True
+)
+DEFAULT_SIZE = (120, 34)
+MAX_SUBSCRIPTIONS = 256
+STARTING_SECONDS = 60
+NORMAL_CLOSE, ABNORMAL_CLOSE = 1000, 1006
+
+
+@database_sync_to_async
+def _rights(user: User, key: str) -> tuple[Session, bool]:
+    """The session if this user may read its terminal, and whether they may type in it."""
+    session = access_session(user, key, need=Access.WATCH)
+    return session, session.takes_input and access_level(user, session) >= Access.CONTROL
+
+
+class TerminalConsumer(SignedInConsumer):
+    async def connect(self) -> None:
+        self._subscriptions: dict[str, tuple[Subscription, asyncio.Task[None]]] = {}
+        await self.accept()
+        await self._send(WELCOME)
+
+    async def disconnect(self, code: int | None) -> None:
+        for key in list(self._subscriptions):
+            self._drop(key)
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        try:
+            kind, key, payload = frames.decode(bytes_data or (text_data or "").encode())
+        except frames.InvalidFrame:
+            await self._error("", "invalid frame")
+            return
+        subscription = self._subscriptions[key][0] if key in self._subscriptions else None
+        if kind is Type.HELLO:
+            await self._send(WELCOME)
+        elif kind is Type.PING:
+            await self._send(frames.encode(Type.PONG, key, payload))
+        elif kind is Type.UNSUBSCRIBE:
+            self._drop(key)
+        elif subscription is None:
+            if kind is Type.SUBSCRIBE:
+                await self._subscribe(key, payload)
+            else:
+                await self._error(key, "session is not subscribed")
+        elif not subscription.is_open:
+            await self._send(subscription.event("subscribing"))
+        elif kind is Type.INPUT or kind is Type.KEY:
+            await subscription.type(payload)
+        elif kind is Type.ACK:
+            subscription.acknowledge(payload)
+        elif kind is Type.RESIZE:
+            await subscription.resize(payload)
+        elif kind is Type.SUBSCRIBE:
+            await self._send(subscription.event("subscribed", canInput=subscription.can_input))
+        elif kind is Type.STOP:
+            self._drop(key)
+            await self._detach(key, NORMAL_CLOSE)
+            await self._send(
+                subscription.event("closed", code=NORMAL_CLOSE, reason="stopped by client")
+            )
+
+    async def changed(self, topics: set[str]) -> None:
+        for key, (subscription, _) in list(self._subscriptions.items()):
+            if subscription.is_open and (feed.ACCESS in topics or key.upper() in topics):
+                await self._recheck(subscription)
+
+    async def signed_out(self) -> None:
+        keys = list(self._subscriptions)
+        await self.disconnect(None)
+        for key in keys:
+            await self._error(key, "terminal share revoked")
+        await super().signed_out()
+
+    async def _subscribe(self, key: str, payload: bytes) -> None:
+        valid = len(payload) == SUBSCRIPTION.size
+        flags, _, _, cols, rows = SUBSCRIPTION.unpack(payload) if valid else (0, 0, 0, 0, 0)
+        if not key:
+            await self._error(key, "session id required")
+        elif not valid or (cols == 0) != (rows == 0) or max(cols, rows) > 0xFFFF:
+            await self._error(key, "invalid subscribe payload")
+        elif len(self._subscriptions) >= MAX_SUBSCRIPTIONS:
+            await self._error(key, f"a socket carries at most {MAX_SUBSCRIPTIONS} sessions")
+        else:
+            subscription = Subscription(key, flags, self._send)
+            size = clamped_size(*((cols, rows) if cols else DEFAULT_SIZE))
+            task = asyncio.create_task(self._follow(subscription, size))
+            self._subscriptions[key] = subscription, task
+
+    async def _follow(self, subscription: Subscription, size: bytes) -> None:
+        key = subscription.key
+        try:
+            await self._open(subscription, size)
+        except Refusal as refusal:
+            del self._subscriptions[key]
+            await self._error(key, str(refusal))
+            return
+        await self._send(subscription.event("subscribed", canInput=subscription.can_input))
+        reason = await subscription.relay()
+        del self._subscriptions[key]
+        subscription.close()
+        await subscription.abandon_inputs()
+        code = NORMAL_CLOSE if reason else ABNORMAL_CLOSE
+        if reason is None:
+            await self._detach(key, code)
+        await self._send(subscription.event("closed", code=code, reason=reason or "keeper lost"))
+
+    async def _open(self, subscription: Subscription, size: bytes) -> None:
+        session, subscription.can_input = await self._once_started(subscription.key)
+        await database_sync_to_async(actions.mark_attached)(session, actor=self.user)
+        try:
+            connection = unix.connect(SessionFiles(settings.DATA_DIR, session.key).viewers_socket)
+        except OSError as error:
+            raise Unavailable("terminal unavailable: its keeper is not running") from error
+        streams = await asyncio.open_unix_connection(sock=connection, limit=1024 * 1024)
+        subscription.connect(*streams, size if subscription.can_input else b"")
+
+    async def _once_started(self, key: str) -> tuple[Session, bool]:
+        """A client may subscribe as soon as it has made a session, so a start is waited for."""
+        deadline = asyncio.get_running_loop().time() + STARTING_SECONDS
+        while True:
+            session, can_input = await _rights(self.user, key)
+            if session.is_live:
+                return session, can_input
+            if not session.is_active:
+                raise BadInput(f"session is {session.status}")
+            if (
+                session.status != Status.PROVISIONING
+                or asyncio.get_running_loop().time() > deadline
+            ):
+                raise Unavailable(
+                    f"terminal unavailable: {session.problem or 'it is still starting'}"
+                )
+            await asyncio.sleep(0.05)
+
+    async def _recheck(self, subscription: Subscription) -> None:
+        key = subscription.key
+        try:
+            _, can_input = await _rights(self.user, key)
+        except Refusal:
+            self._drop(key)
+            await self._error(key, "terminal share revoked")
+            return
+        if can_input == subscription.can_input:
+            return
+        subscription.can_input = can_input
+        if can_input:
+            await self._send(frames.encode_json(Type.CONTROL_GRANTED, key, canInput=True))
+        else:
+            loss = {"canInput": False, "error": "terminal control revoked"}
+            await self._send(frames.encode_json(Type.CONTROL_REVOKED, key, **loss))
+
+    @database_sync_to_async
+    def _detach(self, key: str, code: int) -> None:
+        with suppress(Refusal):
+            session = access_session(self.user, key, need=Access.CONTROL)
+            actions.mark_detached(session, code, actor=self.user)
+
+    def _drop(self, key: str) -> None:
+        if key in self._subscriptions:
+            subscription, task = self._subscriptions.pop(key)
+            task.cancel()
+            subscription.close()
+
+    async def _error(self, key: str, message: str) -> None:
+        await self._send(frames.encode_json(Type.ERROR, key, error=message))
+
+    async def _send(self, frame: bytes) -> None:
+        await self.base_send({"type": "websocket.send", "bytes": frame})
