@@ -1,0 +1,64 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from admin_policy.datadir import DataDir
+from crabfleet import supervisor
+
+app = typer.Typer(
+    help="Mission control for coding agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # They would print local variables, secrets among them.
+)
+
+DataDirOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        help="Where Crabfleet keeps everything. "
+        "[default: $CRABFLEET_DATA_DIR, or ~/.local/share/crabfleet]",
+    ),
+]
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except supervisor.CannotRun as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(1) from error
+
+
+@app.command()
+def up(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8400,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Start the server and print a sign-in link. Ctrl-C leaves live sessions running."""
+    with explained():
+        supervisor.up(DataDir.locate(data_dir), port)
+
+
+@app.command()
+def down(data_dir: DataDirOption = None) -> None:
+    """Stop everything, sessions included, saving their work."""
+    with explained():
+        supervisor.down(DataDir.locate(data_dir))
+
+
+@app.command()
+def link(
+    rotate: Annotated[
+        bool, typer.Option("--rotate", help="Make a new token, and end the old one's sign-ins.")
+    ] = False,
+    data_dir: DataDirOption = None,
+) -> None:
+    """Print the sign-in link."""
+    with explained():
+        typer.echo(supervisor.sign_in_link(DataDir.locate(data_dir), rotate=rotate))

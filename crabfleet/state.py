@@ -1,0 +1,94 @@
+"""The one document that gives a client everything at once."""
+
+from typing import Self
+
+from django.conf import settings
+
+from admin_policy.json_api import Shape
+from admin_policy.models import Policy, Repo, User
+from admin_policy.schemas import AuthOut, PublicDeploymentOut, UserOut
+from admin_policy.signin import SignedInRequest
+from cards import schemas as card_schemas
+from cards.models import Card
+from cards.schemas import CardOut
+from sessions import schemas as session_schemas
+from sessions.models import UNFINISHED, Runtime, Session
+from sessions.schemas import FleetOut, SessionOut
+
+# Clients read 4 MiB at most.
+MAX_BYTES = 3 * 1024 * 1024
+MAX_CARDS = 100
+MAX_FINISHED_SESSIONS = 80
+MAX_UNFINISHED_SESSIONS = 500
+
+
+class DeploymentOut(PublicDeploymentOut):
+    preferred_repo: str
+    default_runtime: str = Runtime.CONTAINER
+    interactive_runtimes: list[str] = [Runtime.CONTAINER]
+    default_profile: str = "default"
+    runtime_profiles: list[None] = []
+
+
+class FleetEnvelope(Shape):
+    fleet: FleetOut
+
+
+class StateOut(FleetEnvelope):
+    user: UserOut
+    auth: AuthOut
+    deployment: DeploymentOut
+    org: str
+    cap: int
+    retention: str
+    merge: str
+    repos: list[str]
+    cards: list[CardOut]
+    interactive_sessions: list[SessionOut]
+    allow: list[None] = []
+    workflows: list[None] = []
+    truncated: bool
+
+    @classmethod
+    def of(cls, request: SignedInRequest) -> Self:
+        user, policy = request.user, Policy.current()
+        deployment = PublicDeploymentOut.of(request)
+        repos = list(Repo.objects.offered().values_list("name", flat=True))
+        visible = Card.objects.visible_to(user)
+        cards = list(card_schemas.for_listing(visible).order_by("-updated_at")[:MAX_CARDS])
+        sessions = current_sessions(user)
+        fleet = FleetOut.of(sessions, user, deployment)
+        state = cls(
+            user=UserOut.of(user),
+            auth=AuthOut(),
+            deployment=DeploymentOut(**dict(deployment), preferred_repo=repos[0] if repos else ""),
+            org=settings.GITHUB_ORG,
+            cap=policy.cap,
+            retention=policy.retention,
+            merge=policy.merge,
+            repos=repos,
+            cards=[CardOut.of(card) for card in cards],
+            interactive_sessions=[SessionOut.of(session, user) for session in sessions],
+            fleet=fleet,
+            truncated=len(sessions) < fleet.totals.sessions or visible[MAX_CARDS:].exists(),
+        )
+        state._shrink_to_fit()
+        return state
+
+    def _shrink_to_fit(self) -> None:
+        while len(self.model_dump_json(by_alias=True).encode()) > MAX_BYTES:
+            if not self.cards and not self.interactive_sessions:
+                return
+            self.truncated = True
+            for items in (self.cards, self.interactive_sessions, self.fleet.sessions):
+                del items[len(items) * 3 // 4 :]
+
+
+def current_sessions(user: User) -> list[Session]:
+    """Those still going and the latest to end, newest update first."""
+    newest = session_schemas.for_listing(Session.objects.visible_to(user)).order_by("-updated_at")
+    sessions = [
+        *newest.filter(status__in=UNFINISHED)[:MAX_UNFINISHED_SESSIONS],
+        *newest.exclude(status__in=UNFINISHED)[:MAX_FINISHED_SESSIONS],
+    ]
+    return sorted(set(sessions), key=lambda session: session.updated_at, reverse=True)

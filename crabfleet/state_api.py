@@ -1,0 +1,58 @@
+"""The routes that answer with the whole state: reading it, and an owner's changes."""
+
+from ninja import Status
+from pydantic import StrictInt, StrictStr
+
+from admin_policy import policy, repos
+from admin_policy.json_api import Shape, api_router
+from admin_policy.schemas import PublicDeploymentOut
+from admin_policy.signin import SignedInRequest
+from crabfleet.state import FleetEnvelope, StateOut, current_sessions
+from sessions.schemas import FleetOut
+
+router = api_router("state and admin")
+
+
+class RepoIn(Shape):
+    repo: str | None = None
+    clone_url: str | None = None
+    token: str | None = None
+
+
+class PolicyIn(Shape):
+    cap: StrictInt | StrictStr | None = None
+    retention: int | str | None = None
+    merge: str | None = None
+
+
+@router.get("/state", response=StateOut)
+def get_state(request: SignedInRequest) -> StateOut:
+    return StateOut.of(request)
+
+
+@router.get("/fleet", response=FleetEnvelope)
+def get_fleet(request: SignedInRequest) -> FleetEnvelope:
+    sessions = current_sessions(request.user)
+    return FleetEnvelope(fleet=FleetOut.of(sessions, request.user, PublicDeploymentOut.of(request)))
+
+
+@router.post("/admin/repos", response={201: StateOut})
+def enable_repo(request: SignedInRequest, body: RepoIn) -> Status[StateOut]:
+    """`repo` is `owner/name`, a git URL or a path. With `cloneUrl`, it is only the name."""
+    repos.enable_repo(
+        body.repo or "", actor=request.user, clone_url=body.clone_url or "", token=body.token or ""
+    )
+    return Status(201, StateOut.of(request))
+
+
+@router.delete("/admin/repos/{path:name}", response=StateOut)
+def disable_repo(request: SignedInRequest, name: str) -> StateOut:
+    repos.disable_repo(name, actor=request.user)
+    return StateOut.of(request)
+
+
+@router.put("/admin/policy", response=StateOut)
+def replace_policy(request: SignedInRequest, body: PolicyIn) -> StateOut:
+    """Replaces all three values: one that is left out goes back to its default."""
+    policy.replace_policy(actor=request.user, **body.model_dump())
+    return StateOut.of(request)

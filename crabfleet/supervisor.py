@@ -1,0 +1,186 @@
+"""`crabfleet up` and `crabfleet down`. Imports no Django: it only runs processes that do."""
+
+import asyncio
+import errno
+import os
+import secrets
+import select
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from urllib.parse import quote
+
+from admin_policy.datadir import BOOTSTRAP_VARIABLE, DataDir
+from crabfleet.processes import Child, python, stop_children, stop_lock_holder
+from sessions.host.paths import HostFiles
+from sessions.host.probe import NoSandbox, find_bubblewrap
+from sessions.wire import unix
+
+LINUX_ONLY = """\
+Crabfleet's sandboxes need Linux. On macOS, run the server in a Linux VM, for example with Lima:
+
+  brew install lima && limactl start --name crabfleet template://debian
+  limactl shell crabfleet
+  sudo apt-get install -y git make    # then clone Crabfleet into ~ there, and: make run
+
+Lima forwards the VM's port, so the sign-in link opens in your Mac's own browser.
+On Windows, use WSL 2 in the same way."""
+CELERY = ["celery", "--quiet", "--app", "crabfleet.celery"]
+WORKER_OPTIONS = ["--pool=threads", "--concurrency=4", "--without-gossip", "--without-mingle"]
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class CannotRun(Exception):
+    """Carries a message that says why, and what to do."""
+
+
+def say(message: str) -> None:
+    with suppress(OSError):  # The terminal may have been closed.
+        print(message, flush=True)
+
+
+def up(data: DataDir, port: int) -> None:
+    if sys.platform != "linux":
+        raise CannotRun(LINUX_ONLY)
+    if shutil.which("git") is None:
+        raise CannotRun("Crabfleet needs git. Install it with your package manager.")
+    _refuse_second(data)
+    with _listen(port) as listener:
+        lock = unix.try_lock(_create(data).run_file("up.lock"))
+        if lock is None:
+            raise CannotRun(f"Crabfleet is already starting or stopping on {data.root}.")
+        unix.sign_lock(lock)
+        data.run_file("url").write_text(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        if chosen := os.environ.get(BOOTSTRAP_VARIABLE, "").strip():
+            data.replace_secret("bootstrap-token", chosen)
+        try:
+            find_bubblewrap()
+        except NoSandbox as obstacle:
+            say(f"{obstacle}\nSessions will wait until that is done; no restart is needed.\n")
+        _migrate(data)
+        _supervise(data, listener)
+
+
+def down(data: DataDir) -> None:
+    from sessions.host.server import Host  # Slow to import, and only needed here.
+
+    if not (data.root / "run").is_dir():
+        say(f"Crabfleet has never run on {data.root}.")
+        return
+    host_lock = HostFiles(data).lock
+    was_running = stop_lock_holder(data.run_file("up.lock")) | stop_lock_holder(host_lock)
+    # This process stands in as the host, so that sessions stop even if there was none.
+    locks = [unix.try_lock(data.run_file("up.lock")), unix.try_lock(host_lock)]
+    if None in locks:
+        raise CannotRun("Crabfleet was started again while it was stopping.")
+    for lock in filter(None, locks):
+        unix.sign_lock(lock)
+    stopped = asyncio.run(Host(data).stop_sessions())
+    if stopped:
+        say(f"Stopped {_sessions(stopped)}; the work is saved, and shows at the next start.")
+    say("Crabfleet is down." if was_running or stopped else "Crabfleet was not running.")
+
+
+def sign_in_link(data: DataDir, *, rotate: bool = False) -> str:
+    if not (data.root / "run" / "url").exists():
+        raise CannotRun(f"Crabfleet has never run on {data.root}. Start it with `crabfleet up`.")
+    if rotate:
+        if os.environ.get(BOOTSTRAP_VARIABLE, "").strip():
+            raise CannotRun(f"{BOOTSTRAP_VARIABLE} fixes the token. Change or unset it instead.")
+        data.replace_secret("bootstrap-token", secrets.token_urlsafe(32))
+    canonical = os.environ.get("CRABFLEET_CANONICAL_URL", "").strip().rstrip("/")
+    origin = canonical or data.run_file("url").read_text()
+    # After the "#", the token reaches no server's log and no Referer header.
+    return f"{origin}/login#token={quote(data.secret('bootstrap-token'), safe='')}"
+
+
+def _refuse_second(data: DataDir) -> None:
+    lock = data.root / "run" / "up.lock"
+    if lock.exists() and (holder := unix.lock_holder(lock)):
+        raise CannotRun(
+            f"Crabfleet is already running on {data.root}, as process {holder}.\n"
+            f"`{_command(data, 'link')}` prints its sign-in link. "
+            "For a second server, choose another --data-dir and --port."
+        )
+
+
+def _create(data: DataDir) -> DataDir:
+    try:
+        return data.create()
+    except OSError as error:
+        raise CannotRun(f"Cannot use {data.root} for data: {error.strerror}.") from error
+
+
+def _listen(port: int) -> socket.socket:
+    """The supervisor holds the port, so requests wait, and do not fail, while web restarts."""
+    try:
+        listener = socket.create_server(("127.0.0.1", port), backlog=1024)
+    except OSError as error:
+        cause = (
+            "is taken by another program" if error.errno == errno.EADDRINUSE else "is not allowed"
+        )
+        raise CannotRun(f"Port {port} {cause}. Choose another with --port.") from error
+    listener.setblocking(False)
+    return listener
+
+
+def _migrate(data: DataDir) -> None:
+    command, environment = python(data, "django", "migrate", "--verbosity=0", "--skip-checks")
+    done = subprocess.run(command, env=environment, cwd="/", capture_output=True, text=True)
+    if done.returncode:
+        (data.folder("logs") / "migrate.log").write_text(done.stderr)
+        last_line = done.stderr.strip().rpartition("\n")[2]
+        raise CannotRun(f"Crabfleet cannot start: {last_line}\nSee {data.root}/logs/migrate.log")
+
+
+def _supervise(data: DataDir, listener: socket.socket) -> None:
+    files = HostFiles(data)
+    stop_lock_holder(files.lock)  # One left by an earlier `up` may run older code.
+    files.web_socket.unlink(missing_ok=True)
+    host = Child(data, "host", ["sessions.host"], outlives_us=True)
+    web = Child(data, "web", ["crabfleet.webserver", str(listener.fileno())], (listener.fileno(),))
+    worker = Child(data, "worker", [*CELERY, "worker", "--without-heartbeat", *WORKER_OPTIONS])
+    beat = Child(data, "beat", [*CELERY, "beat"])
+
+    signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wake)
+    for number in (*STOP_SIGNALS, signal.SIGCHLD):
+        signal.signal(number, lambda *_: None)
+    ready = False
+    while True:
+        for child in (web, host, worker, beat):
+            if news := child.tend():
+                say(news)
+        if not ready and files.web_socket.exists():
+            ready = True
+            say(f"Crabfleet is running, with its data in {data.root}\n")
+            say(f"Sign in: {sign_in_link(data)}\n")
+        waiting = not ready or any(child.process is None for child in (web, host, worker, beat))
+        signalled, _, _ = select.select([signals], [], [], 0.05 if waiting else None)
+        if signalled and set(os.read(signals, 256)) & set(STOP_SIGNALS):
+            break
+
+    stop_children([web, worker, beat])
+    if live := len(files.session_ids()):
+        host.tend()
+        say(
+            f"\n{_sessions(live).capitalize()} and the host are still running. "
+            f"Start Crabfleet again to return to them, or stop them with:\n{_command(data, 'down')}"
+        )
+    else:
+        stop_children([host])
+
+
+def _sessions(count: int) -> str:
+    return f"{count} session{'' if count == 1 else 's'}"
+
+
+def _command(data: DataDir, name: str) -> str:
+    """A command that works as printed, even where `crabfleet` is not on the PATH."""
+    program = "crabfleet" if shutil.which("crabfleet") else os.path.relpath(sys.argv[0])
+    where = [] if data == DataDir.locate() else ["--data-dir", str(data.root)]
+    return shlex.join([program, name, *where])

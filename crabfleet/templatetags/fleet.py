@@ -1,0 +1,76 @@
+"""Tags and filters that every template can use."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from django import template
+from django.conf import settings
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+
+from cards.display import card_standing, run_standing
+from cards.models import Card, Run
+from sessions.display import session_standing
+from sessions.models import Session
+
+register = template.Library()
+
+AGE_UNITS = {"d": 86400, "h": 3600, "m": 60}
+
+
+@register.simple_tag
+def label() -> str:
+    return str(settings.LABEL)
+
+
+@register.simple_tag
+def badge(subject: Card | Run | Session) -> SafeString:
+    if isinstance(subject, Card):
+        word, tone = card_standing(subject)
+    else:
+        word, tone = (
+            run_standing(subject) if isinstance(subject, Run) else session_standing(subject)
+        )
+    return format_html('<span class="badge {}">{}</span>', tone, word)
+
+
+@register.filter
+def ago(moment: datetime) -> SafeString:
+    seconds = (timezone.now() - moment).total_seconds()
+    ages = (
+        f"{seconds // size:.0f}{unit} ago" for unit, size in AGE_UNITS.items() if seconds >= size
+    )
+    exact = f"{moment:%Y-%m-%d %H:%M:%S} UTC"
+    return format_html('<time title="{}">{}</time>', exact, next(ages, "just now"))
+
+
+@register.filter
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _link(self: RendererHTML, tokens: Sequence[Token], index: int, *arguments: Any) -> str:
+    """Agents link to files in their sandbox, which would read as addresses on this site."""
+    token = tokens[index]
+    if str(token.attrs["href"]).startswith(("https://", "http://")):
+        token.attrs |= {"rel": "noreferrer nofollow", "target": "_blank"}
+    else:
+        del token.attrs["href"]
+    return self.renderToken(tokens, index, *arguments)
+
+
+# HTML in the text stays text, and no image is fetched.
+_markdown = MarkdownIt("js-default", {"breaks": True}).disable("image")
+_markdown.add_render_rule("link_open", _link)
+
+
+@register.filter
+@lru_cache(maxsize=256)
+def markdown(text: str) -> SafeString:
+    return SafeString(_markdown.render(text))

@@ -1,0 +1,56 @@
+from django.contrib import admin
+from django.http import HttpRequest, HttpResponse
+from django.urls import path, re_path
+from django.views.generic import RedirectView
+
+from admin_policy import views as sign_in
+from admin_policy.errors import BadInput
+from admin_policy.sockets import NoSuchSocket
+from cards import views as cards
+from crabfleet.api import api
+from crabfleet.live import LiveConsumer
+from relays.terminal import TerminalConsumer
+from sessions import views as sessions
+from sessions.internal_api import session_for_host
+
+
+def healthz(request: HttpRequest) -> HttpResponse:
+    return HttpResponse("ok", content_type="text/plain; charset=utf-8")
+
+
+def needs_upgrade(request: HttpRequest) -> HttpResponse:
+    raise BadInput("expected a WebSocket upgrade")
+
+
+urlpatterns = [
+    path("", RedirectView.as_view(pattern_name="board")),
+    path("healthz", healthz),
+    path("login", sign_in.login, name="login"),
+    path("logout", sign_in.logout, name="logout"),
+    path("app", cards.board_page, name="board"),
+    path("app/", cards.board_page),
+    path("app/cards/new", cards.new_card, name="new_card"),
+    path("app/cards/<key>", cards.card_page, name="card"),
+    path("app/cards/<key>/edit", cards.edit_card, name="edit_card"),
+    path("app/cards/<key>/actions", cards.act_on_card, name="act_on_card"),
+    path("app/fleet", sessions.fleet_page, name="fleet"),
+    path("app/terminals", sessions.terminals_page, name="terminals"),
+    path("app/sessions/new", sessions.new_session, name="new_session"),
+    path("app/sessions/<key>", sessions.session_page, name="session"),
+    path("app/sessions/<key>/actions", sessions.act_on_session, name="act_on_session"),
+    path("app/sessions/<key>/screen", sessions.last_screen, name="last_screen"),
+    path("app/sessions/<key>/diff/from/<int:start>", sessions.diff, name="diff"),
+    path("app/sessions/<key>/diff/file/<int:position>", sessions.file_diff, name="file_diff"),
+    path("sessions/<key>", sessions.session_page),
+    path("admin/", admin.site.urls),
+    path("api/terminal/ws", needs_upgrade, name="terminal_socket"),
+    path("api/live/ws", needs_upgrade, name="live_socket"),
+    path("api/", api.urls),
+    path("internal/sessions/<key>", session_for_host),
+]
+
+websocket_urlpatterns = [
+    path("api/terminal/ws", TerminalConsumer.as_asgi()),
+    path("api/live/ws", LiveConsumer.as_asgi()),
+    re_path("", NoSuchSocket.as_asgi()),
+]

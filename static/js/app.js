@@ -1,0 +1,61 @@
+// What every page does: dialogs, the results of actions, and keyboard shortcuts.
+import { clearDraft, restoreDrafts } from "./drafts.js";
+import { refresh } from "./live.js";
+import { toast } from "./toasts.js";
+
+const dialog = document.getElementById("dialog");
+
+addEventListener("htmx:afterSwap", ({ detail }) => {
+  if (detail.target !== dialog) return;
+  restoreDrafts();
+  if (!dialog.open) dialog.showModal();
+});
+
+addEventListener("htmx:beforeOnLoad", ({ detail: { elt, xhr } }) => {
+  // A request that needs a sign-in is answered with the sign-in page, which is no fragment.
+  if (new URL(xhr.responseURL).searchParams.has("next")) location.reload();
+  const taken = xhr.status === 204 || xhr.getResponseHeader("HX-Redirect");
+  if (taken && elt.matches("form[data-draft]")) clearDraft(elt);
+});
+
+addEventListener("done", ({ detail, target }) => {
+  if (dialog.contains(target)) dialog.close();
+  if (detail.message) toast(detail.message);
+  refresh();
+});
+
+addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
+  const explained = xhr.getResponseHeader("Content-Type")?.includes("json");
+  const message = explained ? JSON.parse(xhr.responseText).error : `${xhr.status}: ${xhr.statusText}`;
+  toast(message, { problem: true });
+  refresh();
+});
+
+addEventListener("htmx:sendError", () => {
+  toast("The server cannot be reached. What you typed is still here.", { problem: true });
+});
+
+// A menu that asks before it acts goes back to the truth when the answer is no.
+addEventListener("change", ({ target }) => target.matches("select[hx-confirm]") && refresh());
+
+addEventListener("click", ({ target }) => {
+  const opener = target.closest("[data-opens]");
+  if (opener) document.getElementById(opener.dataset.opens).showModal();
+});
+
+addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  const modified = event.ctrlKey || event.metaKey;
+  if (key === "Enter" && modified && target.form) {
+    target.form.requestSubmit(target.form.querySelector("button"));
+    return;
+  }
+  if (modified || event.altKey || target.closest("input:not([type=radio]), textarea, select, dialog")) return;
+  const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (!control) return;
+  event.preventDefault();
+  if (control.matches("input, textarea")) control.focus();
+  else control.click();
+});
+
+restoreDrafts();

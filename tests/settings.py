@@ -1,0 +1,15 @@
+"""The product's own settings, on a scratch data directory and with nothing from this machine."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+from tests.support.environment import is_product_setting
+
+for name in list(filter(is_product_setting, os.environ)):
+    del os.environ[name]
+os.environ["CRABFLEET_DATA_DIR"] = tempfile.mkdtemp(prefix="crabfleet-tests-")
+atexit.register(shutil.rmtree, os.environ["CRABFLEET_DATA_DIR"], ignore_errors=True)
+
+from crabfleet.settings import *  # noqa: E402, F403

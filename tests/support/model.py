@@ -1,0 +1,122 @@
+"""A stand-in for the model provider: the Responses API, playing scripts that tests write."""
+
+import json
+import threading
+import uuid
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KEY = "sk-test-canary-7f3a9c1e5b"
+USAGE = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+
+
+def run(command):
+    arguments = json.dumps({"cmd": command, "yield_time_ms": 30_000})
+    return {"type": "function_call", "name": "exec_command", "arguments": arguments}
+
+
+def patch(text):
+    return {"type": "custom_tool_call", "name": "apply_patch", "input": text}
+
+
+def say(text):
+    content = [{"type": "output_text", "text": text}]
+    return {"type": "message", "role": "assistant", "content": content}
+
+
+@dataclass
+class Refuse:
+    status: int
+    message: str
+
+
+@dataclass
+class Pause:
+    """Begins a reply, and finishes it with `step` only once the test lets it go."""
+
+    step: dict
+    reached: threading.Event = field(default_factory=threading.Event)
+    released: threading.Event = field(default_factory=threading.Event)
+    arrivals: int = 0
+
+    def wait(self):
+        assert self.reached.wait(60), "the agent never asked for this reply"
+
+    def release(self):
+        self.released.set()
+
+
+def user_messages(request):
+    return [json.dumps(item["content"]) for item in request["input"] if item.get("role") == "user"]
+
+
+class Model(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.scripts = {}
+        self.requests = []
+        self.authorizations = set()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def on(self, words, *steps):
+        """Play these steps when the latest message holds the words. Returns the words."""
+        self.scripts[words] = steps
+        return words
+
+    def script(self, *steps):
+        """Returns a prompt that plays these steps."""
+        return self.on(f"task-{uuid.uuid4().hex[:8]}", *steps)
+
+    def requests_about(self, words):
+        return [each for each in self.requests if words in user_messages(each)[-1]]
+
+    def next_step(self, request):
+        if request.get("text", {}).get("format"):  # The TUI, asking for a title.
+            return say('{"title": "Scripted"}')
+        self.requests.append(request)
+        items = request["input"]
+        latest = max(index for index, item in enumerate(items) if item.get("role") == "user")
+        message = user_messages(request)[-1]
+        done = sum(item.get("type", "").endswith("_call_output") for item in items[latest:])
+        if known := [words for words in self.scripts if words in message]:
+            steps = self.scripts[max(known, key=message.rfind)]
+            return steps[done] if done < len(steps) else say("Done.")
+        return say("No script matches this message.")
+
+    def handle_error(self, request, client_address):
+        """Tests cut connections on purpose."""
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.authorizations.add(self.headers["Authorization"])
+        step = self.server.next_step(request)
+        if self.headers["Authorization"] != f"Bearer {KEY}":
+            step = Refuse(401, f"Incorrect API key provided: {self.headers['Authorization']}")
+        if isinstance(step, Refuse):
+            self.begin(step.status, "application/json")
+            self.wfile.write(json.dumps({"error": {"message": step.message}}).encode())
+            return
+        self.begin(200, "text/event-stream")
+        self.event("response.created", response={"id": "r1"})
+        if isinstance(step, Pause):
+            step.arrivals += 1
+            step.reached.set()
+            step.released.wait(120)
+            step = step.step
+        call_id = {} if step["type"] == "message" else {"call_id": uuid.uuid4().hex}
+        self.event("response.output_item.done", item=step | call_id)
+        self.event("response.completed", response={"id": "r1", "usage": USAGE})
+
+    def begin(self, status, content_type):
+        self.send_response(status)
+        self.send_header("Content-Type", content_type)
+        self.end_headers()
+
+    def event(self, kind, **fields):
+        self.wfile.write(f"data: {json.dumps({'type': kind, **fields})}\n\n".encode())
+
+    def log_message(self, *arguments):
+        pass

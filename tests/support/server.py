@@ -1,0 +1,169 @@
+"""A real `crabfleet up`, with its web, worker, beat and host, driven through the front door."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.support.environment import clean_environment
+from tests.support.terminal import EVENT, Terminal
+from tests.support.waiting import until
+
+CRABFLEET = Path(sys.executable).with_name("crabfleet")
+MARKS = {"web": "crabfleet.webserver", "worker": "worker", "beat": "beat", "host": "sessions.host"}
+
+
+class Server:
+    def __init__(self, folder, *, program=CRABFLEET, user=None, **environment):
+        self.folder = Path(folder)
+        self.data = self.folder / "data"
+        self.home = self.folder / "home"
+        self.home.mkdir(parents=True, exist_ok=True)
+        self.program = program
+        self.as_user = {"user": user, "group": user, "extra_groups": []} if user else {}
+        self.environment = clean_environment(HOME=str(self.home), **environment)
+        self.port = 0
+        self.process = None
+        self.api = None
+
+    def __enter__(self):
+        try:
+            return self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *exception):
+        self.command("down")
+        self.process.wait(30)
+
+    def start(self):
+        self.output_path = self.folder / "up.out"
+        with self.output_path.open("w") as output:
+            self.process = subprocess.Popen(
+                [self.program, "up", "--port", str(self.port), "--data-dir", self.data],
+                env=self.environment,
+                cwd=self.home,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                **self.as_user,
+            )
+        until(lambda: "#token=" in self.output or self.process.poll() is not None, self.logs)
+        assert self.process.poll() is None, self.logs()
+        self.link = self.output.partition("Sign in: ")[2].split()[0]
+        self.url, _, self.token = self.link.partition("/login#token=")
+        self.port = int(self.url.rpartition(":")[2])
+        if self.api is None:
+            self.api = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+            self.call("POST", "/api/login/token", token=self.token)
+        return self
+
+    @property
+    def output(self):
+        return self.output_path.read_text()
+
+    def logs(self):
+        files = [self.output_path, *self.data.glob("logs/*"), *self.data.glob("sessions/*/*.log")]
+        return "".join(f"\n--- {path.name}\n{path.read_text()[-4000:]}" for path in files)
+
+    def interrupt(self):
+        self.process.send_signal(signal.SIGINT)
+        assert self.process.wait(30) == 0
+
+    def command(self, *arguments):
+        return subprocess.run(
+            [self.program, *arguments, "--data-dir", self.data],
+            env=self.environment,
+            cwd=self.home,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            **self.as_user,
+        )
+
+    def child(self, name):
+        def find():
+            for child in psutil.Process(self.process.pid).children():
+                if child.status() != psutil.STATUS_ZOMBIE and MARKS[name] in child.cmdline():
+                    return child
+            return None
+
+        return until(find, f"the {name} process")
+
+    def keepers(self, session=None):
+        """Keepers on this data directory. They outlive their parents, so all processes are seen."""
+        wanted = {"sessions.host.keeper", str(self.data), *([session] if session else [])}
+        everyone = psutil.process_iter(["cmdline"])
+        return [each for each in everyone if wanted <= set(each.info["cmdline"] or [])]
+
+    def call(self, method, path, /, **body):
+        response = self.api.request(method, path, json=body if method != "GET" else None)
+        assert response.is_success, f"{response.status_code} {response.text}"
+        return response.json()
+
+    def enable(self, path, **fields):
+        self.call("POST", "/api/admin/repos", repo=str(path), **fields)
+        return f"local/{Path(path).name}"
+
+    def card(self, key):
+        return self.call("GET", f"/api/cards/{key}")["card"]
+
+    def act(self, key, action, **fields):
+        return self.call("POST", f"/api/cards/{key}/actions", action=action, **fields)["card"]
+
+    def start_card(self, repo, prompt, **fields):
+        key = self.call("POST", "/api/cards", repo=repo, prompt=prompt, **fields)["card"]["id"]
+        self.act(key, "start")
+        return key
+
+    def running(self, key):
+        until(lambda: self.card(key)["run"]["status"] == "running", lambda: self.describe(key))
+        return self.card(key)
+
+    def settled(self, key):
+        """The card once its run has ended and its work has been saved."""
+
+        def check():
+            card = self.card(key)
+            run = card["run"]
+            ended = run["endedAt"] and (
+                not run["sessionId"] or self.session(run["sessionId"])["stoppedAt"]
+            )
+            return ended and self.card(key)
+
+        return until(check, lambda: self.describe(key))
+
+    def describe(self, key):
+        return f"{self.card(key)}{self.logs()}"
+
+    def session(self, key):
+        return self.call("GET", f"/api/interactive-sessions/{key}")["session"]
+
+    def open_session(self, repo, **fields):
+        return self.call("POST", "/api/interactive-sessions", repo=repo, **fields)["session"]["id"]
+
+    def act_on_session(self, key, action):
+        return self.call("POST", f"/api/interactive-sessions/{key}/actions", action=action)[
+            "session"
+        ]
+
+    def ended(self, key):
+        until(lambda: self.session(key)["stoppedAt"], lambda: f"{self.session(key)}{self.logs()}")
+        return self.session(key)
+
+    def terminal(self, session="", **options):
+        cookie = f"crabbox_session={self.api.cookies['crabbox_session']}"
+        url = f"ws://127.0.0.1:{self.port}/api/terminal/ws"
+        return Terminal(url, session, additional_headers={"Cookie": cookie}, **options)
+
+    def shell(self, repo, **fields):
+        """A terminal on a new shell session, at its prompt."""
+        terminal = self.terminal(self.open_session(repo, command="bash", **fields))
+        reply = terminal.subscribe()
+        assert reply == (EVENT, {"type": "subscribed", "canInput": True}), f"{reply}{self.logs()}"
+        terminal.expect("$")
+        return terminal
