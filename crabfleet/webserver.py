@@ -6,6 +6,7 @@ only with a bare 403.
 
 import asyncio
 import gc
+import struct
 import sys
 from http import HTTPStatus
 from typing import Any
@@ -23,6 +24,7 @@ MAX_UNREAD_MESSAGES = 64
 MAX_UNREAD_BYTES = MAX_FRAME
 # Above the protocol's own limit, so that a frame just past it earns the protocol's own error.
 MAX_MESSAGE = 2 * MAX_FRAME
+WHOLE_BINARY_MESSAGE, MASKED = 0x82, 0x80  # RFC 6455, section 5.2.
 
 
 class Inbox(asyncio.Queue[dict[str, Any]]):
@@ -84,6 +86,32 @@ class StreamProtocol(WebSocketProtocol):
         elif message["type"] != "websocket.send" or self.state == self.STATE_OPEN:
             super().handle_reply(message)
 
+    def dataReceived(self, data: bytes) -> None:
+        """A keystroke comes as one short frame, which needs none of autobahn's state machine."""
+        length = len(data) - 6
+        if (
+            0 < length < 126
+            and data[0] == WHOLE_BINARY_MESSAGE
+            and data[1] == MASKED | length
+            and self.state == self.STATE_OPEN
+            and not (self.data or self.current_frame or self.inside_message)
+        ):
+            mask = int.from_bytes((data[2:6] * 32)[:length])
+            self.onMessage((int.from_bytes(data[6:]) ^ mask).to_bytes(length), True)
+        else:
+            super().dataReceived(data)
+
+    def serverSend(self, content: Any, binary: bool = False) -> None:
+        """Write at once if nothing is queued. Twisted would first ask the kernel whether it may."""
+        transport = self.transport
+        if not binary or transport.dataBuffer or transport._tempDataLen:
+            super().serverSend(content, binary)
+            return
+        frame = _binary_header(len(content)) + content
+        written = transport.writeSomeData(frame)
+        if written != len(frame):  # It is an exception if the connection has been lost.
+            transport.write(frame[written:] if isinstance(written, int) else frame)
+
     def _refuse(self, status: HTTPStatus, headers: list[tuple[bytes, bytes]], body: bytes) -> None:
         lines = [
             f"HTTP/1.1 {status.value} {status.phrase}".encode(),
@@ -95,6 +123,16 @@ class StreamProtocol(WebSocketProtocol):
         self.transport.unregisterProducer()
         self.dropConnection(abort=False)
         self.server.protocol_disconnected(self)
+
+
+def _binary_header(length: int) -> bytes:
+    if length < 126:
+        return bytes((WHOLE_BINARY_MESSAGE, length))
+    return (
+        struct.pack("!BBH", WHOLE_BINARY_MESSAGE, 126, length)
+        if length < 65536
+        else struct.pack("!BBQ", WHOLE_BINARY_MESSAGE, 127, length)
+    )
 
 
 class StreamServer(Server):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from admin_policy.datadir import DataDir
@@ -92,7 +93,7 @@ class Sandbox:
             bwrap,
             [f"{GUEST}/{script}", *arguments],
             mounts=mounts,
-            hidden=[self.data.root, Path.home()],
+            hidden=[self.data.root, *_homes()],
             environment=self.environment(),
             directory=WORKSPACE,
         )
@@ -144,6 +145,13 @@ class Sandbox:
 def _shared_from_etc() -> list[Path]:
     paths = (path for pattern in SHARED_FROM_ETC for path in Path("/etc").glob(pattern))
     return [path for path in paths if path.exists()]
+
+
+def _homes() -> list[Path]:
+    """In a container, the server's user may have none."""
+    with suppress(RuntimeError):
+        return [Path.home()]
+    return []
 
 
 def _git_value(text: str) -> str:
