@@ -137,7 +137,7 @@ class Steward:
             unix.connect(self._files.control_socket, socket.SOCK_SEQPACKET) as keeper,
         ):
             await self._follow(keeper)
-        while unix.is_locked(self._files.lock):  # noqa: ASYNC110 - it is already exiting
+        while unix.is_locked(self._files.lock):
             await asyncio.sleep(0.005)
         if process:
             await asyncio.to_thread(process.wait)

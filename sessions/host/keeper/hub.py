@@ -109,7 +109,7 @@ class Hub:
         for viewer in list(self._viewers):
             viewer.close(reason)
         deadline = time.monotonic() + PATIENCE
-        while self._viewers and time.monotonic() < deadline:  # noqa: ASYNC110
+        while self._viewers and time.monotonic() < deadline:
             await asyncio.sleep(0.005)
 
     def _stop_waiting(self) -> None:

@@ -143,20 +143,13 @@ class Keeper:
         self._enter("unattended")
         interrupted = await self._steered_before(command, steered)
         if interrupted:
-            await self._let_thread_settle(turn, command)
+            while not (turn.resumable or command.done() or self.control.steering.stop):
+                await asyncio.sleep(0.05)
             await guest.interrupt(command, signal.SIGINT)
         await turn.finish_reading()
         self._summary = turn.summary() or self._summary
         outcome = turn.outcome(command.result())
         return None if interrupted else outcome
-
-    async def _let_thread_settle(self, turn: UnattendedTurn, command: asyncio.Task[int]) -> None:
-        """An agent cut off as it starts has not yet stored the prompt for its successor."""
-        deadline = time.monotonic() + 10
-        while not (turn.resumable or command.done() or self.control.steering.stop):
-            if time.monotonic() > deadline and self._thread_id:
-                return
-            await asyncio.sleep(0.05)
 
     async def _interact(
         self, guest: Guest, argv: list[str], steered: Callable[[Steering], bool]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 # The first output after input or quiet goes out at once; more is gathered up to these limits.
 GATHER_SECONDS = 0.002
-GATHER_BYTES = 32 * 1024
+GATHER_BYTES = 64 * 1024
 MAX_WAITING_REPLIES = 64
 
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import math
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -17,6 +19,7 @@ MAX_EVENT = 16 * 1024 * 1024
 MAX_SUMMARY = 256 * 1024
 # Processes that the agent left behind can hold its pipes open after it has gone.
 LAST_WORDS_SECONDS = 0.5
+STORING_SECONDS = 4
 
 
 class UnattendedTurn:
@@ -26,11 +29,13 @@ class UnattendedTurn:
         self._note_thread = note_thread
         self._turn = Turn()
         self._last_complaint = ""
+        self._thread_began_at = math.inf
         self._readers: list[asyncio.Task[None]] = []
 
     @property
     def resumable(self) -> bool:
-        return self._turn.resumable
+        """An agent cut off as it starts has not yet stored the prompt for its successor."""
+        return self._turn.resumable or time.monotonic() > self._thread_began_at + STORING_SECONDS
 
     def start(self, guest: Guest, thread_id: str, prompt: str) -> asyncio.Task[int]:
         self._hub.say(narration.prompt(prompt))
@@ -69,6 +74,7 @@ class UnattendedTurn:
             if isinstance(event := json.loads(line), dict):
                 self._hub.say(self._agent.narrate(event, self._turn))
         if self._turn.thread_id:
+            self._thread_began_at = min(self._thread_began_at, time.monotonic())
             self._note_thread(self._turn.thread_id)
 
     def _take_complaint(self, line: bytes) -> None:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 # Output waits while even the fastest viewer has this much left to draw. It bounds how long
 # a Ctrl-C takes to show.
-WINDOW = 64 * 1024
+WINDOW = 128 * 1024
 # A viewer this far behind skips the rest, and gets a snapshot once it has caught up.
 MAX_BEHIND = 1024 * 1024
 SNAPSHOT_PIECE = 256 * 1024

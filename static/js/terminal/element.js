@@ -7,7 +7,6 @@ const FLAGS = 1 | 4 | 8 | 16; // Output, events, acknowledgements, and the termi
 const INPUT_PIECE = 64 * 1024;
 const MOST_UNANSWERED = 8;
 const RETRY_MS = 1500;
-const RESET = "\x18\x1bc";
 
 const encoder = new TextEncoder();
 
@@ -82,7 +81,7 @@ class CrabTerminal extends HTMLElement {
   #handle(event) {
     if (event.type === "subscribed") {
       this.#subscription = {};
-      this.terminal.write(RESET);
+      this.#view.reset();
       this.#allowInput(event.canInput);
     } else if (event.type === "size") {
       // Output that came first was made for the old size, so this waits its turn.
@@ -128,7 +127,7 @@ class CrabTerminal extends HTMLElement {
       if (this.#hasContent) return;
       this.#hasContent = true;
       const response = await fetch(this.getAttribute("replay"));
-      if (response.ok) this.terminal?.write(new Uint8Array(await response.arrayBuffer()));
+      if (response.ok) this.#view?.write(new Uint8Array(await response.arrayBuffer()));
     } else if (!this.#joined) {
       this.#note.textContent = "Preparing the sandbox…";
     }
@@ -153,7 +152,7 @@ class CrabTerminal extends HTMLElement {
     const subscription = this.#subscription;
     this.#hasContent = true;
     // Acknowledged only once it is drawn: that is what keeps Ctrl-C quick under a flood.
-    this.terminal.write(output, () => {
+    this.#view.write(output, () => {
       if (subscription === this.#subscription) send(Type.ACK, this.session, numbers(output.length));
     });
   }

@@ -35,6 +35,7 @@ const COLOUR_COMMANDS = [4, 10, 11, 12];
 
 export class View {
   #fit = new FitAddon();
+  #decoder = new TextDecoder();
 
   constructor(container) {
     this.terminal = new Terminal({
@@ -55,6 +56,16 @@ export class View {
     for (const code of COLOUR_COMMANDS) terminal.parser.registerOscHandler(code, (text) => text.includes("?"));
     terminal.attachCustomKeyEventHandler((event) => this.#isForTerminal(event));
     terminal.open(container);
+  }
+
+  /** xterm.js's own decoder drops a character that is split just after an 0x80 byte. */
+  write(bytes, drawn) {
+    this.terminal.write(this.#decoder.decode(bytes, { stream: true }), drawn);
+  }
+
+  reset() {
+    this.#decoder = new TextDecoder();
+    this.terminal.write("\x18\x1bc");
   }
 
   /** The columns and rows that fit at the usual font size. */
