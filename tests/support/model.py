@@ -4,7 +4,8 @@ import json
 import threading
 import uuid
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.http import QuietHandler, StandIn
 
 KEY = "sk-test-canary-7f3a9c1e5b"
 USAGE = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
@@ -50,14 +51,12 @@ def user_messages(request):
     return [json.dumps(item["content"]) for item in request["input"] if item.get("role") == "user"]
 
 
-class Model(ThreadingHTTPServer):
+class Model(StandIn):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        super().__init__(Handler)
+        self.settings = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{self.url}/v1"}
         self.scripts = {}
         self.requests = []
-        self.authorizations = set()
-        threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def on(self, words, *steps):
         """Play these steps when the latest message holds the words. Returns the words."""
@@ -84,14 +83,10 @@ class Model(ThreadingHTTPServer):
             return steps[done] if done < len(steps) else say("Done.")
         return say("No script matches this message.")
 
-    def handle_error(self, request, client_address):
-        """Tests cut connections on purpose."""
 
-
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     def do_POST(self):
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.authorizations.add(self.headers["Authorization"])
+        request = json.loads(self.body())
         step = self.server.next_step(request)
         if self.headers["Authorization"] != f"Bearer {KEY}":
             step = Refuse(401, f"Incorrect API key provided: {self.headers['Authorization']}")
@@ -110,13 +105,5 @@ class Handler(BaseHTTPRequestHandler):
         self.event("response.output_item.done", item=step | call_id)
         self.event("response.completed", response={"id": "r1", "usage": USAGE})
 
-    def begin(self, status, content_type):
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.end_headers()
-
     def event(self, kind, **fields):
         self.wfile.write(f"data: {json.dumps({'type': kind, **fields})}\n\n".encode())
-
-    def log_message(self, *arguments):
-        pass

@@ -100,6 +100,11 @@ class Server:
         everyone = psutil.process_iter(["cmdline"])
         return [each for each in everyone if wanted <= set(each.info["cmdline"] or [])]
 
+    def agents(self, session):
+        """The Codex processes in a session's sandbox."""
+        inside = [each for keeper in self.keepers(session) for each in keeper.children(True)]
+        return [each for each in inside if each.name() == "codex"]
+
     def call(self, method, path, /, **body):
         response = self.api.request(method, path, json=body if method != "GET" else None)
         assert response.is_success, f"{response.status_code} {response.text}"
@@ -154,6 +159,15 @@ class Server:
     def ended(self, key):
         until(lambda: self.session(key)["stoppedAt"], lambda: f"{self.session(key)}{self.logs()}")
         return self.session(key)
+
+    def stop_everything(self):
+        for card in self.call("GET", "/api/state")["cards"]:
+            if card["run"] and not card["run"]["endedAt"]:
+                self.act(card["id"], "stop")
+        for session in self.call("GET", "/api/fleet")["fleet"]["sessions"]:
+            if not session["stoppedAt"]:
+                self.act_on_session(session["id"], "stop")
+                self.ended(session["id"])
 
     def terminal(self, session="", **options):
         cookie = f"crabbox_session={self.api.cookies['crabbox_session']}"

@@ -23,7 +23,9 @@ def u32(*numbers):
 
 class Terminal:
     def __init__(self, url, session="", *, acknowledges=True, **options):
-        self.socket = connect(url, max_size=None, compression=None, proxy=None, **options)
+        self.socket = connect(
+            url, max_size=None, compression=None, proxy=None, **options
+        ).__enter__()
         self.session = session
         self.acknowledges = acknowledges
         self.output = bytearray()

@@ -1,0 +1,72 @@
+"""These tests use the product as it ships: `crabfleet up`, bubblewrap, git, Codex and Chromium."""
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.browser import launch
+from tests.support.git_host import TOKEN
+from tests.support.model import Model
+from tests.support.registry import Registry
+from tests.support.server import Server
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="session")
+def model():
+    with Model() as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def registry():
+    with Registry() as registry:
+        yield registry
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory, model, registry, git_host):
+    github = {"GITHUB_SERVER_URL": git_host.url, "GITHUB_TOKEN": TOKEN}
+    folder = tmp_path_factory.mktemp("server")
+    with Server(folder, **model.settings, **registry.settings, **github) as server:
+        yield server
+
+
+@pytest.fixture
+def server(shared_server):
+    """One server for all the tests that do it no harm. Each leaves it idle, with clean logs."""
+    yield shared_server
+    shared_server.stop_everything()
+    assert "Traceback" not in shared_server.logs()
+
+
+@pytest.fixture
+def own_server(tmp_path, model):
+    # Deeper than a Unix socket's address can be, and with a space.
+    with Server(tmp_path / ("deep folder " * 10).strip(), **model.settings) as server:
+        yield server
+
+
+@pytest.fixture
+def repo(server, source):
+    return server.enable(source)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield launch(playwright)
+
+
+@pytest.fixture
+def page(browser):
+    errors = []
+    with browser.new_context(viewport={"width": 1360, "height": 800}) as context:
+        page = context.new_page()
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on(
+            "console", lambda line: "Content Security" in line.text and errors.append(line.text)
+        )
+        yield page
+    assert errors == []

@@ -1,0 +1,160 @@
+"""The board, the fleet and the card, in a real browser."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.model import Pause, run, say
+
+MARKUP = "<img src=x onerror=\"document.title='hacked'\">"
+
+
+@pytest.fixture
+def board(page, server):
+    page.goto(server.link)
+    page.wait_for_url("**/app")
+    return page
+
+
+def write_card(server, repo, prompt):
+    return server.call("POST", "/api/cards", repo=repo, prompt=prompt)["card"]["id"]
+
+
+def tile(page, key, lane):
+    return page.get_by_role("region", name=lane).locator(f"#tile-{key}")
+
+
+def test_the_token_leaves_the_address_bar_and_the_history(page, server):
+    page.goto(server.link)
+    page.wait_for_url(f"{server.url}/app")
+
+    history = page.context.new_cdp_session(page).send("Page.getNavigationHistory")["entries"]
+    assert not [entry for entry in history if server.token in entry["url"]]
+
+
+def test_dragging_to_running_starts_a_card_and_its_tile_follows(board, server, repo, model):
+    pause = Pause(run("echo 1 > one.txt; echo 2 >> README.md"))
+    key = write_card(server, repo, model.script(run("echo halfway-there"), pause))
+
+    tile(board, key, "Todo").drag_to(board.get_by_role("region", name="Running"))
+
+    expect(tile(board, key, "Running")).to_contain_text("halfway-there")
+    pause.release()
+    expect(tile(board, key, "Human Review")).to_contain_text("2 files +2 \N{MINUS SIGN}0")
+    expect(tile(board, key, "Human Review").locator(".tile-files li")).to_have_text(
+        ["MREADME.md", "Aone.txt"]
+    )
+
+
+def test_keys_move_a_card_and_focus_goes_with_it(board, server, repo):
+    key = write_card(server, repo, "Move me by key")
+    server.act(key, "move", lane="Done")
+    board.goto(f"{server.url}/app?q={repo}")
+
+    board.keyboard.press("ArrowDown")
+    board.keyboard.press("Shift+ArrowLeft")
+    expect(tile(board, key, "Human Review").get_by_role("link")).to_be_focused()
+    board.keyboard.press("Shift+ArrowRight")
+    expect(tile(board, key, "Done").get_by_role("link")).to_be_focused()
+    board.keyboard.press("Enter")
+    board.wait_for_url(f"**/{key}")
+
+
+def test_search_and_filters_narrow_the_board_and_survive_updates(board, server, repo, model):
+    idle = write_card(server, repo, "Polish the lighthouse")
+    live = server.start_card(repo, model.script(Pause(say("Never said."))))
+    keys = board.locator(".tile .key")
+
+    board.keyboard.press("/")
+    for words, expected in [("LIGHTHOUSE", [idle]), (live.lower(), [live]), (repo, [idle, live])]:
+        board.get_by_label("Search cards").fill(words)
+        expect(keys).to_have_text(expected)
+    later = write_card(server, repo, "Written elsewhere")
+    expect(keys).to_have_text([later, idle, live])
+    expect(board.get_by_label("Search cards")).to_be_focused()
+    board.get_by_label("Live", exact=True).check()
+    expect(keys).to_have_text([live])
+    board.reload()
+    expect(keys).to_have_text([live])
+
+
+def test_a_refused_form_says_why_and_keeps_the_text(board, server, repo):
+    board.keyboard.press("c")
+    board.get_by_label("What should the agent do?").fill("A long-considered prompt")
+    board.keyboard.press("Escape")
+    board.get_by_role("link", name="New card").click()
+    board.get_by_label("Start from branch").fill("not a branch")
+    board.keyboard.press("Control+Enter")
+
+    expect(board.get_by_role("alert")).to_contain_text("“not a branch” is not a valid branch name")
+    expect(board.get_by_label("What should the agent do?")).to_have_value(
+        "A long-considered prompt"
+    )
+    board.get_by_label("Start from branch").fill("")
+    board.get_by_role("button", name="Add to Todo").click()
+    expect(board.get_by_role("region", name="Todo")).to_contain_text("A long-considered prompt")
+    expect(board.locator("#dialog")).to_be_hidden()
+
+
+def test_a_live_update_keeps_typing_focus_and_scroll(board, server, repo, model):
+    key = server.settled(server.start_card(repo, model.script(run("seq 300 > long.txt"))))["id"]
+    board.goto(f"{server.url}/app/cards/{key}")
+    expect(board.locator("tr.added")).to_have_count(300)
+    board.keyboard.press("r")
+    board.keyboard.type("half a thou")
+    board.evaluate("scrollTo(0, 1500)")
+
+    server.call("PATCH", f"/api/cards/{key}", title="Renamed meanwhile")
+
+    expect(board.locator("h1")).to_contain_text("Renamed meanwhile")
+    assert board.evaluate("scrollY") == 1500
+    board.keyboard.type("ght")
+    expect(board.get_by_label("Message to the agent")).to_have_value("half a thought")
+
+
+def test_a_failed_approval_is_explained_and_the_card_stays(board, server, source, repo, model):
+    key = server.settled(server.start_card(repo, model.script(run("touch one"))))["id"]
+    board.goto(f"{server.url}/app/cards/{key}")
+    source.rename(source.with_name("moved"))
+
+    board.get_by_role("button", name="Approve and push").click()
+
+    expect(board.locator(".toast")).to_contain_text("Could not push")
+    expect(board.locator(".events")).to_contain_text("No such file or directory")
+    expect(board.get_by_label("Lane")).to_have_value("Human Review")
+
+
+def test_the_fleet_shows_each_session_live_under_its_owner(board, server, repo):
+    board.get_by_role("link", name="Fleet", exact=True).click()
+    with server.shell(repo) as shell:
+        shell.type("echo the-$((1 + 1))nd-line\r")
+        row = board.locator("section", has_text="bootstrap").locator(f"#row-{shell.session}")
+
+        for text in (repo, "the-2nd-line", "Idle"):
+            expect(row).to_contain_text(text)
+        shell.type("exit\r")
+        expect(board.locator(f"#ended #row-{shell.session}")).to_contain_text("Ended")
+
+
+def test_markup_stays_text_and_every_page_fits_a_phone(board, server, repo, model):
+    name = "<img src=x onerror=alert(1)>" + "w" * 150
+    words = model.script(
+        run(f"echo '<img src=x>{'w' * 300}' > '{name}'"),
+        say(f"{MARKUP} ![x](/x.png) [y](javascript:alert(1))"),
+    )
+    card = server.settled(server.start_card(repo, f"{MARKUP} {'w' * 200} {words}"))
+    shell = server.open_session(repo, command="bash", purpose=MARKUP)
+    board.set_viewport_size({"width": 375, "height": 700})
+
+    for path in (
+        "",
+        "/fleet",
+        "/terminals",
+        f"/cards/{card['id']}",
+        f"/sessions/{card['run']['sessionId']}",
+        f"/sessions/{shell}",
+    ):
+        board.goto(f"{server.url}/app{path}")
+        expect(board.get_by_text("Loading the diff")).to_have_count(0)
+        expect(board.locator("main")).to_contain_text("<img src=x")
+        assert board.locator("main img, main a[href^=javascript]").count() == 0, path
+        assert board.evaluate("document.documentElement.scrollWidth") <= 375, path

@@ -1,0 +1,360 @@
+"""Cards that run, through the API."""
+
+import json
+
+import pytest
+
+from tests.support.model import KEY, Pause, Refuse, run, say, user_messages
+from tests.support.repos import branches, commit, git, make_repo
+from tests.support.terminal import EVENT, GRANTED, REVOKED
+from tests.support.waiting import until
+
+
+def paths(card):
+    return [file["path"] for file in card["changes"]["files"]]
+
+
+def test_success_no_change_and_failure_are_told_apart(server, repo, model):
+    changed = server.start_card(repo, model.script(run("echo x > new.txt"), say("Made it.")))
+    unchanged = server.start_card(repo, model.script(say("I cannot help with that.")))
+    failed = server.start_card(
+        repo, model.script(run("echo x > half.txt"), Refuse(400, "Not allowed."))
+    )
+
+    def verdict(key):
+        card = server.settled(key)
+        fields = [card["run"][name] for name in ("status", "outcome", "summary", "error")]
+        return card["lane"], *fields, paths(card)
+
+    assert verdict(changed) == ("Human Review", "review", "changed", "Made it.", None, ["new.txt"])
+    assert verdict(unchanged) == (
+        "Human Review",
+        "review",
+        "no_change",
+        "I cannot help with that.",
+        None,
+        [],
+    )
+    assert verdict(failed) == ("Human Review", "failed", "failed", "", "Not allowed.", ["half.txt"])
+    assert server.keepers() == []
+
+
+@pytest.mark.parametrize("status", [401, 403, 429])
+def test_a_model_that_refuses_is_quoted_without_the_key(server, repo, model, status):
+    prompt = model.script(Refuse(status, f"No quota is left on {KEY}."))
+
+    card = server.settled(server.start_card(repo, prompt))
+
+    assert (
+        card["run"]["error"]
+        == f"The model provider refused the request ({status}): No quota is left on [key]."
+    )
+    assert card["prompt"] == prompt
+
+
+def test_an_unknown_branch_is_named_and_can_be_corrected(server, source, repo, model):
+    git(source, "switch", "--quiet", "--create", "release")
+    commit(source, {"release.txt": "1\n"})
+    key = server.start_card(repo, model.script(run("cp release.txt copy.txt")), branch="relaese")
+
+    assert "no branch “relaese” (it has main, release)" in server.settled(key)["run"]["error"]
+
+    server.call("PATCH", f"/api/cards/{key}", branch="release")
+    server.act(key, "retry")
+    assert paths(server.settled(key)) == ["copy.txt"]
+
+
+def test_a_remote_that_has_gone_is_named(server, source, repo):
+    source.rename(source.with_name("moved"))
+
+    error = server.settled(server.start_card(repo, "Anything"))["run"]["error"]
+
+    assert str(source) in error
+    assert "No such file or directory" in error
+
+
+def test_each_card_starts_from_the_default_branch_at_its_tip(server, model, git_host, tmp_path):
+    source = make_repo(tmp_path / "project", branch="develop")
+    bare = git_host.publish("acme/develop-only", source)
+    git(bare, "symbolic-ref", "HEAD", "refs/heads/master")
+    server.call("POST", "/api/admin/repos", repo="Acme/Develop-Only")
+    server.settled(server.start_card("acme/develop-only", model.script(say("Warm the mirror."))))
+    tip = commit(source, {"later.txt": "new\n"})
+    git(source, "push", "--quiet", bare, "develop")
+
+    card = server.settled(server.start_card("acme/develop-only", model.script(run("rm later.txt"))))
+    server.act(card["id"], "approve")
+
+    assert card["changes"]["files"] == [
+        {"path": "later.txt", "status": "deleted", "additions": 0, "deletions": 1}
+    ]
+    assert git(bare, "rev-parse", f"{card['run']['branch']}^") == tip
+    assert server.session(card["run"]["sessionId"])["branch"] == "develop"
+
+
+def test_ssh_remotes_use_the_server_users_own_set_up(server, source, model):
+    ssh = server.home / "stand-in-ssh"
+    ssh.write_text('#!/bin/sh\nfor last; do :; done\nexec sh -c "$last"\n')
+    ssh.chmod(0o755)
+    (server.home / ".gitconfig").write_text(
+        f"[core]\nsshCommand = {ssh}\n[ssh]\nvariant = simple\n"
+    )
+    server.call(
+        "POST", "/api/admin/repos", repo="team/over-ssh", cloneUrl=f"git@git.example.test:{source}"
+    )
+
+    card = server.settled(server.start_card("team/over-ssh", model.script(run("touch made"))))
+    server.act(card["id"], "approve")
+
+    assert card["run"]["branch"] in branches(source)
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("echo a > a; git add a; git commit -qm Mine; echo b > b", ["a", "b"]),
+        ("git switch -qc elsewhere; echo a > a", ["a"]),
+        ("git switch -q --detach; echo a > a; touch .git/index.lock", ["a"]),
+        ("mv .git /tmp; echo a > a", ["a"]),
+        (
+            "git init -q app; git init -q app/inner; touch app/a app/inner/b",
+            ["app/a", "app/inner/b"],
+        ),
+        ("echo built > .gitignore; touch built", [".gitignore"]),
+        (
+            "touch a; mkdir -p .git/hooks; cd .git/hooks; ln -s /bin/false pre-commit",
+            ["a"],
+        ),
+        ("setsid sh -c 'while :; do date > a; done' >/dev/null 2>&1 & sleep 0.3", ["a"]),
+    ],
+)
+def test_work_is_committed_however_the_agent_leaves_it(
+    server, source, repo, model, command, expected
+):
+    card = server.settled(server.start_card(repo, model.script(run(command))))
+    server.act(card["id"], "approve")
+
+    assert git(source, "diff", "--name-only", "main", card["run"]["branch"]).split() == expected
+    assert paths(card) == expected
+
+
+def test_a_shallow_repo_works(server, source, model, tmp_path):
+    commit(source, {"second.txt": "2\n"})
+    git(tmp_path, "clone", "--quiet", "--depth=1", f"file://{source}", "shallow")
+
+    card = server.settled(
+        server.start_card(server.enable(tmp_path / "shallow"), model.script(run("touch a")))
+    )
+    server.act(card["id"], "approve")
+
+    assert git(tmp_path / "shallow", "diff", "--name-only", "main", card["run"]["branch"]) == "a"
+
+
+def test_a_huge_change_has_true_totals_and_loads_on_demand(server, repo, model):
+    command = (
+        "mkdir many; for n in $(seq 3000); do echo $n > many/$n; done; seq 2700000 > big.lock;"
+        "seq 15000 | sed 's/$/ is a line of middling length/' > middling.txt;"
+        "git mv greet.py 'héllo \"you\".py'"
+    )
+    card = server.settled(server.start_card(repo, model.script(run(command))))
+    diff = f"/app/sessions/{card['run']['sessionId']}/diff"
+
+    assert card["changes"]["totals"] == {"files": 3003, "additions": 2_718_000, "deletions": 0}
+    assert card["changes"]["truncated"]
+    assert {
+        "path": 'héllo "you".py',
+        "oldPath": "greet.py",
+        "status": "renamed",
+        "additions": 0,
+        "deletions": 0,
+    } in card["changes"]["files"]
+    first_page = server.api.get(f"{diff}/from/0").text
+    assert "2,803 files left" in first_page
+    assert "Renamed, with no other change" in first_page
+    assert "Too large to show here" in server.api.get(f"{diff}/file/0").text
+    assert (
+        "15000 is a line" in server.api.get(f"{diff}/file/{paths(card).index('middling.txt')}").text
+    )
+
+
+def test_a_prompt_of_a_megabyte_reaches_the_model_whole(server, repo, model):
+    words = model.script(say("Read it."))
+    prompt = f"{words}\n" + "é$(x) `y`\n" * 90_000 + "the end"
+
+    assert server.settled(server.start_card(repo, prompt))["run"]["summary"] == "Read it."
+    assert json.dumps(prompt) in user_messages(model.requests_about(words)[0])[-1]
+
+
+def test_stop_keeps_the_work_and_a_follow_up_continues_it(server, repo, model):
+    stuck = Pause(say("Never said."))
+    first = model.script(run("echo 1 > one"), stuck)
+    key = server.start_card(repo, first)
+    stuck.wait()
+
+    assert server.act(key, "stop")["run"]["status"] == "canceled"
+    second = model.script(run("cp one two"))
+    server.act(key, "follow_up", message=second)  # At once, while the first is still being saved.
+    card = server.settled(key)
+
+    assert (card["run"]["attempt"], paths(card)) == (2, ["one", "two"])
+    assert any(first in message for message in user_messages(model.requests_about(second)[0]))
+
+
+def test_a_follow_up_sent_during_a_run_is_delivered_after_it(server, repo, model):
+    pause = Pause(run("touch one"))
+    key = server.start_card(repo, model.script(pause))
+    pause.wait()
+
+    server.act(key, "follow_up", message=model.script(run("touch two"), say("Both.")))
+    pause.release()
+
+    until(lambda: server.card(key)["run"]["summary"] == "Both.", lambda: server.describe(key))
+    assert paths(server.card(key)) == ["one", "two"]
+
+
+def test_a_retry_starts_fresh_on_another_branch(server, repo, model):
+    words = model.script(run("echo line >> count"))
+    first = server.settled(server.start_card(repo, words))
+
+    server.act(first["id"], "retry")
+    second = server.settled(first["id"])
+
+    assert second["changes"]["totals"]["additions"] == 1
+    assert second["run"]["branch"] == f"{first['run']['branch']}-r2"
+    assert len({request["prompt_cache_key"] for request in model.requests_about(words)}) == 2
+
+
+def test_take_over_opens_the_same_thread_and_hands_it_back(server, repo, model):
+    stuck = Pause(say("Never said."))
+    words = model.script(run("echo agent > one"), stuck)
+    key = server.start_card(repo, words)
+    stuck.wait()
+    session = server.running(key)["run"]["sessionId"]
+
+    with server.terminal(session) as terminal:
+        assert terminal.subscribe() == (EVENT, {"type": "subscribed", "canInput": False})
+        terminal.type("x")
+        assert terminal.reply()[1] == {
+            "type": "input-rejected",
+            "error": "terminal control is not granted",
+        }
+
+        assert server.act(key, "takeover")["run"]["controlIntent"] == "takeover"
+        assert terminal.reply() == (GRANTED, {"canInput": True})
+        terminal.expect("interrupted")
+        assert len(server.agents(session)) == 1
+        typed = model.script(run("echo person > two"), say("Typed-and-done"))
+        terminal.type(f"\x1b[200~{typed}\x1b[201~\r")
+        terminal.expect("Typed-and-done")
+
+        handed = model.script(run("cat one two > three"), say("Finished."))
+        server.act(key, "hand_back", message=handed)
+        while terminal.reply()[0] != REVOKED:
+            pass
+
+    card = server.settled(key)
+    assert (card["run"]["attempt"], card["run"]["summary"]) == (1, "Finished.")
+    assert "+agent\n+person\n" in card["changes"]["patch"]
+    conversation = " ".join(user_messages(model.requests_about(handed)[0]))
+    assert conversation.index(words) < conversation.index(typed) < conversation.index(handed)
+
+
+def test_taking_over_at_the_first_moment_keeps_the_prompt_and_quitting_ends_the_run(
+    server, repo, model
+):
+    words = model.script(Pause(say("Never said.")))
+    key = server.start_card(repo, words)
+    session = server.running(key)["run"]["sessionId"]
+    server.act(key, "takeover")
+
+    with server.terminal(session) as terminal:
+        terminal.subscribe()
+        terminal.expect("Taken over.")
+        terminal.expect(words)
+        terminal.expect("interrupted")
+        terminal.type("\x1b[200~/quit\x1b[201~\r")
+        assert server.settled(key)["run"]["status"] == "review"
+
+
+def test_a_queued_card_starts_when_a_slot_frees(server, repo, model):
+    server.call("PUT", "/api/admin/policy", cap=1)
+    pause = Pause(say("First."))
+    first = server.start_card(repo, model.script(pause))
+    second = server.start_card(repo, model.script(say("Second.")))
+    pause.wait()
+
+    assert (server.card(second)["lane"], server.card(second)["run"]["status"]) == ("Todo", "queued")
+    pause.release()
+    assert server.settled(second)["run"]["startedAt"] >= server.settled(first)["run"]["endedAt"]
+    server.call("PUT", "/api/admin/policy")
+
+
+def test_approve_never_overwrites_other_commits_or_a_working_tree(server, source, repo, model):
+    card = server.settled(server.start_card(repo, model.script(run("echo 1 > one"))))
+    key, branch = card["id"], card["run"]["branch"]
+    server.act(key, "approve")
+    git(source, "config", "receive.denyCurrentBranch", "updateInstead")
+    git(source, "switch", "--quiet", branch)
+
+    def follow_up_and_approve(command):
+        server.act(key, "follow_up", message=model.script(run(command)))
+        server.settled(key)
+        return server.api.post(f"/api/cards/{key}/actions", json={"action": "approve"})
+
+    assert "checked out" in follow_up_and_approve("echo 2 > two").json()["error"]
+    assert not (source / "two").exists()
+    assert server.card(key)["lane"] == "Human Review"
+
+    theirs = commit(source, {"theirs": "mine\n"})
+    git(source, "switch", "--quiet", "main")
+    assert "has commits there that this work lacks" in follow_up_and_approve("true").json()["error"]
+    assert git(source, "rev-parse", branch) == theirs
+
+    assert follow_up_and_approve(
+        f"git fetch -q && git merge -q --no-edit origin/{branch}"
+    ).is_success
+    assert follow_up_and_approve("git commit -q --amend -m Reworded").is_success
+    assert git(source, "log", "-1", "--format=%s", branch) == "Reworded"
+    assert git(source, "diff", "--name-only", "main", branch).split() == ["one", "theirs", "two"]
+
+
+def test_moving_to_done_pushes_nothing(server, source, repo, model):
+    key = server.settled(server.start_card(repo, model.script(run("touch one"))))["id"]
+
+    card = server.act(key, "advance")
+
+    assert (card["lane"], card["run"]["status"], branches(source)) == (
+        "Done",
+        "completed",
+        ["main"],
+    )
+
+
+def test_a_crabbox_saves_its_work_when_it_ends_and_can_push_it(server, source, repo):
+    with server.shell(repo) as shell:
+        assert shell.run("git branch --show-current; echo note > note.txt") == ("main", 0)
+        shell.type("exit 3\r")
+        assert server.ended(shell.session)["status"] == "stopped"
+
+    server.act_on_session(shell.session, "push")
+
+    assert git(source, "show", f"crabfleet/{shell.session.lower()}:note.txt") == "note"
+    transcript = server.api.get(f"/api/interactive-sessions/{shell.session}/transcript").text
+    assert "echo note > note.txt" in transcript.partition("## Terminal")[2]
+
+
+def test_a_crabbox_gives_its_prompt_to_codex_as_text(server, repo, model):
+    prompt = f"--help $(touch injected) {model.script(say('Heard-it'))}"
+
+    with server.terminal(server.open_session(repo, prompt=prompt)) as terminal:
+        terminal.subscribe()
+        terminal.expect("Heard-it")
+
+    assert prompt in user_messages(model.requests_about(prompt)[0])[-1]
+
+
+def test_a_command_that_does_not_exist_is_named(server, repo):
+    session = server.ended(server.open_session(repo, command="no-such-tool"))
+
+    assert session["status"] == "failed"
+    assert "no-such-tool: command not found" in session["completionReason"]

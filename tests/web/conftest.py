@@ -1,0 +1,108 @@
+"""These tests call Django in this process. No host runs, so they send its reports themselves."""
+
+import pytest
+from django.test import Client
+
+from admin_policy.models import Role, User
+from admin_policy.repos import enable_repo
+from sessions.wire.job import Outcome, Status
+from sessions.wire.orders import ChangedFile, Changes, Report, Result
+
+
+class Person(Client):
+    """A signed-in browser that sends JSON."""
+
+    def __init__(self, login, role):
+        super().__init__()
+        self.user = User.objects.create(subject=f"dev:{login}", login=login, role=role)
+        self.force_login(self.user)
+
+    def send(self, method, path, /, **body):
+        return getattr(self, method)(path, body, content_type="application/json")
+
+    def ok(self, method, path, /, **body):
+        response = self.send(method, path, **body)
+        assert response.status_code in (200, 201), response.content
+        return response.json()
+
+    def write_card(self, prompt="Fix it", **fields):
+        return self.ok("post", "/api/cards", **{"repo": "acme/demo", "prompt": prompt} | fields)[
+            "card"
+        ]["id"]
+
+    def card(self, key):
+        return self.ok("get", f"/api/cards/{key}")["card"]
+
+    def act(self, key, action, **fields):
+        return self.ok("post", f"/api/cards/{key}/actions", action=action, **fields)["card"]
+
+    def open_session(self, **fields):
+        return self.ok("post", "/api/interactive-sessions", **{"repo": "acme/demo"} | fields)[
+            "session"
+        ]
+
+
+class Host(Client):
+    def __init__(self, settings):
+        super().__init__(
+            headers={"Authorization": f"Bearer {settings.DATA_DIR.secret('host-token')}"}
+        )
+
+    def order(self, session):
+        return self.get(f"/internal/sessions/{session}")
+
+    def report(self, session, **fields):
+        body = Report(session_id=session, **fields).model_dump_json()
+        assert (
+            self.post(f"/internal/sessions/{session}", body, "application/json").status_code == 204
+        )
+
+    def beat(self, session, **fields):
+        self.report(session, status=Status("unattended", thread_id="0123abcd", **fields))
+
+    def end(self, session, ending="finished", paths=("a.txt",), commit="b" * 40, **fields):
+        files = [ChangedFile(path=path, status="added", additions=1) for path in paths]
+        totals = {"file_count": len(files), "additions": len(files), "deletions": 0}
+        changes = Changes(base_commit="a" * 40, head_commit=commit, files=files, **totals)
+        self.report(session, result=Result(outcome=Outcome(ending, **fields), changes=changes))
+
+
+@pytest.fixture(autouse=True)
+def _deployment(db, settings, tmp_path):
+    settings.OPENAI_API_KEY = "sk-test"
+    archives = {**settings.STORAGES["default"]["OPTIONS"], "location": tmp_path / "archives"}
+    settings.STORAGES = settings.STORAGES | {
+        "default": settings.STORAGES["default"] | {"OPTIONS": archives}
+    }
+
+
+@pytest.fixture
+def owner():
+    return Person("owner", Role.OWNER)
+
+
+@pytest.fixture
+def maintainer():
+    return Person("maintainer", Role.MAINTAINER)
+
+
+@pytest.fixture
+def host(settings):
+    return Host(settings)
+
+
+@pytest.fixture
+def repo(owner, source):
+    return enable_repo("acme/demo", actor=owner.user, clone_url=str(source))
+
+
+@pytest.fixture
+def running(owner, host, repo):
+    """Starts a card and its agent. Gives the keys of the card and of its session."""
+
+    def start(person=owner):
+        card = person.act(person.write_card(), "start")
+        host.beat(card["run"]["sessionId"])
+        return card["id"], card["run"]["sessionId"]
+
+    return start
