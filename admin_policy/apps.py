@@ -15,4 +15,7 @@ class ConsoleConfig(admin_apps.AdminConfig):
 
     def ready(self) -> None:
         super().ready()
-        admin.site.unregister(apps.get_model("auth.Group"))  # Roles take their place.
+        # Our roles and users take the place of these.
+        for label in ("auth", "account", "socialaccount"):
+            models = apps.get_app_config(label).get_models()
+            admin.site.unregister(list(filter(admin.site.is_registered, models)))

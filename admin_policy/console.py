@@ -2,9 +2,8 @@ from typing import Any
 
 from django.conf import settings
 from django.contrib import admin
-from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
-from django.urls import reverse
+from django.shortcuts import redirect
 
 from admin_policy.errors import Forbidden
 
@@ -18,6 +17,7 @@ class Console(admin.AdminSite):
     def login(
         self, request: HttpRequest, extra_context: dict[str, Any] | None = None
     ) -> HttpResponse:
-        if request.user.is_authenticated and not self.has_permission(request):
-            raise Forbidden("Only owners can open the admin pages.")
-        return redirect_to_login(request.GET.get("next", reverse("admin:index")))
+        """Reached only by someone who is signed in: the middleware sends others to our own page."""
+        if not self.has_permission(request):
+            raise Forbidden("only owners can open the admin pages")
+        return redirect("admin:index")

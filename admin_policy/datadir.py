@@ -43,7 +43,7 @@ class DataDir:
         path = self.folder("secrets") / name
         if not path.exists():
             with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
-                draft.write(secrets.token_urlsafe(32))
+                draft.write(secrets.token_urlsafe(48))
                 draft.flush()
                 os.fsync(draft.fileno())
                 # A link fails if another process got there first, so all agree on one value.

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from asgiref.sync import sync_to_async
+from django.conf import settings
 from django.db import DatabaseError
 from django.db.models import Max
 from django.utils import timezone
@@ -31,6 +32,12 @@ def announce(topic: str, *, to: int | None = None) -> None:
     Change.objects.create(topic=topic, audience_id=to)
 
 
+def announce_owned(topic: str, *audience: int | None) -> None:
+    """Tell those who can see something private. With shared tenancy, that is everyone."""
+    user_ids = {None} if settings.SHARED_TENANCY else set(filter(None, audience))
+    Change.objects.bulk_create(Change(topic=topic, audience_id=each) for each in user_ids)
+
+
 def prune() -> None:
     Change.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
 
@@ -48,7 +55,7 @@ class Tail:
 
     @contextmanager
     def listening(self, user_id: int | None, since: int, listener: Listener) -> Iterator[None]:
-        """Call the listener with the topics of this user's changes after `since`."""
+        """Call the listener with the topics of this user's changes, or of all, after `since`."""
         self._listeners[listener] = user_id
         self._task = self._task or asyncio.create_task(self._follow(since))
         try:
@@ -71,7 +78,9 @@ class Tail:
                 continue
             position = changes[-1][0]
             for listener, user_id in list(self._listeners.items()):
-                if topics := {topic for _, topic, to in changes if to in (None, user_id)}:
+                if topics := {
+                    topic for _, topic, to in changes if None in (to, user_id) or to == user_id
+                }:
                     listener(topics)
 
 

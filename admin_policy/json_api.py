@@ -8,13 +8,14 @@ from django.conf import settings
 from django.http import HttpRequest
 from ninja import Router
 from ninja.parser import Parser
-from ninja.security import APIKeyCookie
+from ninja.security import APIKeyCookie, HttpBearer
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 from pydantic.alias_generators import to_camel
 
 from admin_policy.errors import BadInput
 from admin_policy.models import User
-from admin_policy.signin import identify, require_own_origin
+from admin_policy.signin.identity import NotSignedIn
+from admin_policy.signin.requests import changes_something, require_own_origin
 
 MAX_SAFE_INTEGER = 2**53 - 1
 
@@ -61,17 +62,28 @@ def _no_constant(name: str) -> None:
     raise ValueError(name)
 
 
-class SignedIn(APIKeyCookie):
+def _signed_in_user(request: HttpRequest) -> User:
+    """The middleware has already weighed every kind of credential."""
+    if not isinstance(request.user, User):
+        raise NotSignedIn
+    if changes_something(request):  # Even with a token: a proxy may add one to any request.
+        require_own_origin(request)
+    return request.user
+
+
+class Cookie(APIKeyCookie):
     param_name = settings.SESSION_COOKIE_NAME
 
     def __init__(self) -> None:
         super().__init__(csrf=False)  # Existing clients send no token; the origin is checked.
 
     def authenticate(self, request: HttpRequest, key: str | None) -> User:
-        request.user = user = identify(request)
-        if request.method not in ("GET", "HEAD"):
-            require_own_origin(request)
-        return user
+        return _signed_in_user(request)
+
+
+class PersonalToken(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> User:
+        return _signed_in_user(request)
 
 
 def api_router(tag: str) -> Router:

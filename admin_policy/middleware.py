@@ -34,12 +34,14 @@ def api_conventions(get_response: Handler) -> Handler:
     return middleware
 
 
-class RefusalPages(MiddlewareMixin):
-    """Shows an action's refusal as a page, or hands it to htmx to show in place."""
+def refusal_response(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    """A page, or JSON for programs and for htmx to show in place."""
+    if "HX-Request" in request.headers or request.path_info.startswith("/api/"):
+        return error_response(str(refusal), refusal.status)
+    context = {"message": str(refusal), "status": refusal.status}
+    return render(request, "error.html", context, status=refusal.status)
 
+
+class RefusalPages(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
-        if not isinstance(exception, Refusal):
-            return None
-        if "HX-Request" in request.headers or request.path_info.startswith("/api/"):
-            return error_response(str(exception), exception.status)
-        return render(request, "error.html", {"message": str(exception)}, status=exception.status)
+        return refusal_response(request, exception) if isinstance(exception, Refusal) else None

@@ -52,18 +52,27 @@ def clean_secret(secret: str) -> str:
 
 
 @transaction.atomic
-def set_credential(kind: str, secret: str, *, actor: User) -> Credential:
-    actor.require_role(Role.OWNER)
-    sealed = {"sealed_secret": seal(clean_secret(secret))}
-    credential, _ = Credential.objects.update_or_create(kind=kind, defaults=sealed)
-    record_audit("credential.set", actor=actor, target=credential)
-    feed.announce(feed.CONFIG)
+def set_credential(kind: str, secret: str, *, actor: User, personal: bool = False) -> Credential:
+    if not personal:
+        actor.require_role(Role.OWNER)
+    credential, _ = Credential.objects.update_or_create(
+        kind=kind,
+        owner=actor if personal else None,
+        defaults={"sealed_secret": seal(clean_secret(secret))},
+    )
+    _note_credential("credential.set", credential, actor)
     return credential
 
 
 @transaction.atomic
 def remove_credential(credential: Credential, *, actor: User) -> None:
-    actor.require_role(Role.OWNER)
-    record_audit("credential.removed", actor=actor, target=credential)
+    if credential.owner != actor:
+        actor.require_role(Role.OWNER)
+    _note_credential("credential.removed", credential, actor)
     credential.delete()
-    feed.announce(feed.CONFIG)
+
+
+def _note_credential(action: str, credential: Credential, actor: User) -> None:
+    whose = "personal" if credential.owner_id else "shared"
+    record_audit(action, actor=actor, target=credential, detail=whose)
+    feed.announce(feed.CONFIG, to=credential.owner_id)

@@ -3,8 +3,10 @@ from typing import Self
 from django.conf import settings
 from django.http import HttpRequest
 
-from admin_policy.json_api import Shape
+from admin_policy.json_api import Shape, Time
 from admin_policy.models import User
+from admin_policy.signin.actions import offers_dev_login
+from admin_policy.signin.requests import absolute_url
 
 
 class UserOut(Shape):
@@ -14,7 +16,7 @@ class UserOut(Shape):
     name: str | None
     role: str
     allowed: bool
-    teams: list[str] = []
+    teams: list[str]
 
     @classmethod
     def of(cls, user: User) -> Self:
@@ -25,16 +27,25 @@ class UserOut(Shape):
             name=user.name or None,
             role=user.role,
             allowed=user.is_active,
+            teams=user.teams,
         )
 
 
 class AuthOut(Shape):
     """The ways to sign in that this deployment offers."""
 
-    github: bool = False
+    github: bool
     token: bool = True
-    dev_identity: bool = False
-    trusted_proxy: bool = False
+    dev_identity: bool
+    trusted_proxy: bool
+
+    @classmethod
+    def of(cls, request: HttpRequest) -> Self:
+        return cls(
+            github=bool(settings.GITHUB_CLIENT_ID),
+            dev_identity=offers_dev_login(request),
+            trusted_proxy=bool(settings.TRUSTED_PROXY),
+        )
 
 
 class PublicDeploymentOut(Shape):
@@ -45,7 +56,7 @@ class PublicDeploymentOut(Shape):
 
     @staticmethod
     def of(request: HttpRequest) -> "PublicDeploymentOut":
-        origin = settings.CANONICAL_URL or request.build_absolute_uri("/").rstrip("/")
+        origin = absolute_url(request)
         return PublicDeploymentOut(
             label=settings.LABEL,
             canonical_url=origin,
@@ -63,6 +74,36 @@ class SignedInOut(Shape):
     user: UserOut
     auth: AuthOut
 
+    @classmethod
+    def of(cls, request: HttpRequest, user: User) -> Self:
+        return cls(user=UserOut.of(user), auth=AuthOut.of(request))
+
+
+class BootstrapIn(Shape):
+    token: str = ""
+
+
+class DevLoginIn(Shape):
+    id: str | None = None
+    name: str | None = None
+    role: str | None = None
+
 
 class TokenIn(Shape):
-    token: str = ""
+    name: str | None = None
+
+
+class TokenOut(Shape):
+    id: int
+    name: str
+    created_at: Time
+    last_used_at: Time | None
+
+
+class NewTokenOut(Shape):
+    id: int
+    token: str
+
+
+class TokensOut(Shape):
+    tokens: list[TokenOut]

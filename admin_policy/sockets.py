@@ -13,11 +13,13 @@ from django.conf import settings
 from django.contrib.sessions.backends.db import SessionStore
 from django.core.exceptions import DisallowedHost
 from django.core.handlers.asgi import ASGIRequest
+from django.http import HttpRequest
 
 from admin_policy import feed
 from admin_policy.errors import BadInput, NotFound, Refusal
 from admin_policy.models import User
-from admin_policy.signin import identify, require_own_origin
+from admin_policy.signin.identity import identify
+from admin_policy.signin.requests import require_own_origin
 
 RECHECK_SECONDS = 5
 SIGNED_OUT = 4401
@@ -26,7 +28,8 @@ Message = dict[str, Any]
 
 
 class SignedInConsumer(AsyncWebsocketConsumer):
-    user: User
+    user: User | None
+    hears_everyones_changes = False
 
     async def __call__(
         self,
@@ -38,15 +41,16 @@ class SignedInConsumer(AsyncWebsocketConsumer):
         # more than double the time that a keystroke takes to echo.
         self.scope, self.base_send = scope, send
         await receive()
+        since = await database_sync_to_async(feed.latest_change)()
         try:
-            self.user = await database_sync_to_async(self.admit)()
+            self.user = await self._check_credentials()
         except Refusal as refusal:
             await self._refuse(refusal)
             return
         self._topics: set[str] = set()
         self._changed = asyncio.Event()
-        since = await database_sync_to_async(feed.latest_change)()
-        with feed.tail.listening(self.user.pk, since, self._note_changes):
+        audience = self.user.pk if self.user and not self.hears_everyones_changes else None
+        with feed.tail.listening(audience, since, self._note_changes):
             await self.connect()
             async with asyncio.TaskGroup() as tasks:
                 watcher = tasks.create_task(self._watch_changes())
@@ -57,21 +61,30 @@ class SignedInConsumer(AsyncWebsocketConsumer):
                     watcher.cancel()
                     await self.disconnect(None)
 
-    def admit(self) -> User:
+    def admit(self, request: HttpRequest) -> User | None:
         """Raises a Refusal. It runs again every few seconds, so a sign-in that ends, ends here."""
-        request = ASGIRequest({**self.scope, "method": "GET"}, io.BytesIO())
-        request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
-        try:
-            require_own_origin(request)
-        except DisallowedHost as error:
-            raise BadInput("this server is not known by that host name") from error
         return identify(request)
+
+    def look_again(self, topic: str) -> None:
+        self._note_changes({topic})
 
     async def changed(self, topics: set[str]) -> None:
         """Hear of the user's changes. Every few seconds the topics include ACCESS, regardless."""
 
     async def signed_out(self) -> None:
         await self.close(SIGNED_OUT)
+
+    @database_sync_to_async
+    def _check_credentials(self) -> User | None:
+        scheme = self.scope.get("scheme", "ws").replace("ws", "http")
+        request = ASGIRequest({**self.scope, "method": "GET", "scheme": scheme}, io.BytesIO())
+        request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
+        try:
+            user = self.admit(request)
+            require_own_origin(request)
+        except DisallowedHost as error:
+            raise BadInput("this server is not known by that host name") from error
+        return user
 
     def _note_changes(self, topics: set[str]) -> None:
         self._topics |= topics
@@ -90,7 +103,7 @@ class SignedInConsumer(AsyncWebsocketConsumer):
                 topics.add(feed.ACCESS)
                 recheck_at = loop.time() + RECHECK_SECONDS
                 try:
-                    self.user = await database_sync_to_async(self.admit)()
+                    self.user = await self._check_credentials()
                 except Refusal:
                     await self.signed_out()
                     return
@@ -109,5 +122,5 @@ class SignedInConsumer(AsyncWebsocketConsumer):
 
 
 class NoSuchSocket(SignedInConsumer):
-    def admit(self) -> User:
+    def admit(self, request: HttpRequest) -> User:
         raise NotFound("not found")

@@ -1,28 +1,82 @@
-from django.http import HttpRequest, HttpResponse
+"""A person's own settings."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.conf import settings
+from django.contrib import messages
+from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from admin_policy import signin
-from admin_policy.errors import Unauthorized
+from admin_policy import people, policy, tokens
+from admin_policy.errors import BadInput, Forbidden, Refusal
+from admin_policy.models import Credential, Provider
+from admin_policy.signin import oauth
+from admin_policy.signin.requests import SignedInRequest
+
+MODEL_KEY = Credential.Kind.OPENAI
+
+
+def _save_author(request: SignedInRequest) -> str:
+    people.set_git_author(
+        request.POST.get("git_name"), request.POST.get("git_email"), actor=request.user
+    )
+    return "Saved. New sessions commit under that name."
+
+
+def _save_key(request: SignedInRequest) -> str:
+    policy.set_credential(MODEL_KEY, request.POST.get("key", ""), actor=request.user, personal=True)
+    return "Key saved."
+
+
+def _remove_key(request: SignedInRequest) -> str:
+    for credential in request.user.credentials.filter(kind=MODEL_KEY):
+        policy.remove_credential(credential, actor=request.user)
+    return "Key removed."
+
+
+def _revoke_token(request: SignedInRequest) -> str:
+    number = request.POST.get("token", "")[:18]
+    tokens.revoke_token(int(number) if number.isdecimal() else 0, actor=request.user)
+    return "Token revoked."
+
+
+CHANGES: dict[str, Callable[[SignedInRequest], str]] = {
+    "save_author": _save_author,
+    "save_key": _save_key,
+    "remove_key": _remove_key,
+    "revoke_token": _revoke_token,
+}
 
 
 @never_cache
-def login(request: HttpRequest) -> HttpResponse:
-    if request.method != "POST":
-        return render(request, "login.html")
+def settings_page(request: SignedInRequest) -> HttpResponse:
+    user, action = request.user, request.POST.get("action")
+    context: dict[str, Any] = {}
+    status = 200
     try:
-        # The whole link works as well as the token at its end.
-        signin.sign_in_with_token(request, request.POST.get("token", "").rpartition("#token=")[2])
-    except Unauthorized as refusal:
-        return render(request, "login.html", {"refused": True}, status=refusal.status)
-    target = request.GET.get("next", "")
-    is_ours = target.startswith("/") and url_has_allowed_host_and_scheme(target, allowed_hosts=None)
-    return redirect(target if is_ours else "board")
+        if action == "issue_token":  # No redirect: the secret is in this reply and nowhere else.
+            _, context["new_token"] = tokens.issue_token(request.POST.get("name"), actor=user)
+        elif action in CHANGES:
+            messages.success(request, CHANGES[action](request))
+            return redirect("settings")
+        elif request.method == "POST":
+            raise BadInput("unknown action")
+    except Refusal as refusal:
+        context["refusal"], status = str(refusal), refusal.status
+    context |= {
+        "own_key": user.credentials.filter(kind=MODEL_KEY).first(),
+        "has_shared_key": Credential.is_set(MODEL_KEY),
+        "tokens": tokens.tokens_of(user),
+        "offers_github": bool(settings.GITHUB_CLIENT_ID),
+    }
+    return render(request, "settings.html", context, status=status)
 
 
 @require_POST
-def logout(request: HttpRequest) -> HttpResponse:
-    signin.sign_out(request)
-    return redirect("login")
+def hand_over(request: SignedInRequest) -> HttpResponse:
+    if request.user.provider != Provider.BOOTSTRAP:
+        raise Forbidden("only the bootstrap user can hand its work over")
+    return oauth.go_to_github(request, hand_over=True)

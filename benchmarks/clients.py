@@ -91,7 +91,7 @@ class TtydClient(Client):
 
 class CrabfleetClient(Client):
     def __init__(self, server, session):
-        cookie = f"crabbox_session={server.api.cookies['crabbox_session']}"
+        cookie = server.api.headers["Cookie"]
         self.websocket = WebSocket(server.port, "/api/terminal/ws", {"Cookie": cookie})
         self.session = session
         self._send(protocol.SUBSCRIBE, protocol.u32(13, 0, 0, COLS, ROWS))

@@ -57,6 +57,17 @@ def stop(card: Card, ask: Ask) -> None:
         raise BadInput("no active run to stop")
 
 
+@transaction.atomic
+def emergency_stop(card: Card, *, actor: User) -> None:
+    """An owner stops anyone's run, without being able to see into it."""
+    actor.require_role(Role.OWNER)
+    card = lock_card(card.pk)
+    if not card.active_run:
+        raise BadInput("no active run to stop")
+    stop(card, Ask(actor))
+    record_audit("card.emergency_stop", actor=actor, target=card)
+
+
 def stall(card: Card, ask: Ask) -> None:
     if not card.active_run:
         raise BadInput("no active run to mark stalled")

@@ -3,7 +3,7 @@ from ninja import Status
 from admin_policy.json_api import api_router
 from admin_policy.models import Role
 from admin_policy.paging import page_before
-from admin_policy.signin import SignedInRequest
+from admin_policy.signin.requests import SignedInRequest
 from cards import actions, editing
 from cards.access import access_card
 from cards.models import Card

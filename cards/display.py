@@ -16,6 +16,8 @@ OUTCOME_STANDINGS = {
 
 
 def run_standing(run: Run) -> Standing:
+    if run.is_active and run.session and run.session.control_requested_by_id:
+        return Standing("Control asked", "needs-you")
     if run.operator:
         return Standing("Taken over", "needs-you")
     if run.is_active and run.session and run.session.quiet:

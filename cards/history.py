@@ -14,7 +14,7 @@ def log_event(
     card.events.create(actor=actor_name(actor), message=one_line(message, 1000), routine=routine)
     card.updated_at = timezone.now()
     card.save(update_fields=["updated_at"])
-    feed.announce(card.key, to=card.owner_id)
+    feed.announce_owned(card.key, card.owner_id)
 
 
 def put_in_lane(card: Card, lane: Lane, *, actor: User | None = None) -> None:

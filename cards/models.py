@@ -1,5 +1,6 @@
 from datetime import datetime
 
+from django.conf import settings
 from django.db import models
 from django.db.models import Prefetch, Q
 from django.urls import reverse
@@ -37,7 +38,7 @@ def first_files(count: int) -> "Prefetch[str]":
 
 class CardQuerySet(models.QuerySet["Card"]):
     def visible_to(self, user: User) -> "CardQuerySet":
-        return self.filter(owner=user)
+        return self.all() if settings.SHARED_TENANCY else self.filter(owner=user)
 
     def with_related(self) -> "CardQuerySet":
         """All that is needed to show one, less the texts that can be large."""

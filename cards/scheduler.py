@@ -71,7 +71,7 @@ def start_queued_runs() -> None:
 def _start(card: Card) -> bool:
     run = card.run
     assert run
-    obstacle = session_actions.obstacle_to_start(run.runtime, needs_model=True)
+    obstacle = session_actions.obstacle_to_start(run.runtime, card.owner, needs_model=True)
     if obstacle or not card.repo.enabled:
         reason = obstacle or f"repo blocked by allowlist: {card.repo}"
         close_run(card, RunStatus.FAILED, error=reason)

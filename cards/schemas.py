@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from django.db.models import Prefetch
 from django.db.models.functions import Left
+from django.urls import reverse
 from pydantic import Field
 
 from admin_policy.json_api import Shape, Time
@@ -13,7 +14,7 @@ from sessions import archive
 from sessions.host.diffs import MAX_LISTED_FILES
 from sessions.models import SavedWork
 from sessions.patches import split_by_path
-from sessions.schemas import EXCERPT, TERMINAL_PATH, Capabilities
+from sessions.schemas import EXCERPT, Capabilities
 
 FILES_IN_LISTS = 20
 
@@ -99,7 +100,7 @@ class RunOut(Shape):
             control_intent="takeover" if run.operator else canceled,
             session_id=run.session.key if run.session else None,
             branch=run.workspace.branch if run.workspace else None,
-            attach_url=TERMINAL_PATH if live else None,
+            attach_url=reverse("terminal_socket") if live else None,
             pty_available=live,
             selection_reason=run.selection_reason,
             operator=run.operator or None,

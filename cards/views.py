@@ -1,4 +1,3 @@
-from django.contrib.auth.decorators import login_required
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -6,11 +5,12 @@ from django.views.decorators.http import require_POST
 
 from admin_policy.models import Credential, Repo, Role
 from admin_policy.pages import done, go_to, refusals_shown_on, render_form
-from admin_policy.signin import SignedInRequest
+from admin_policy.signin.requests import SignedInRequest
 from cards import actions, board, editing
 from cards.access import access_card
 from cards.forms import CardForm
 from cards.models import Card, Lane
+from sessions.access import Access, access_session
 
 MAX_TILES_PER_LANE = 1000
 EVENTS_SHOWN = 200
@@ -22,7 +22,6 @@ CONFIRMATIONS = {
 }
 
 
-@login_required
 def board_page(request: SignedInRequest) -> HttpResponse:
     asked = request.GET.get("limit", "")[:4]
     limit = min(int(asked), MAX_TILES_PER_LANE) if asked.isdecimal() else board.TILES_PER_LANE
@@ -34,20 +33,20 @@ def board_page(request: SignedInRequest) -> HttpResponse:
         "filters": board.FILTERS,
         "next_limit": min(limit * 4, MAX_TILES_PER_LANE) if limit < MAX_TILES_PER_LANE else None,
         "has_repo": Repo.objects.offered().exists(),
-        "has_key": Credential.is_set(Credential.Kind.OPENAI),
+        "has_key": Credential.is_set(Credential.Kind.OPENAI, request.user),
         "has_card": Card.objects.visible_to(request.user).exists(),
     }
     return render(request, "cards/board.html", context)
 
 
-@login_required
 def card_page(request: SignedInRequest, key: str) -> HttpResponse:
     card = access_card(request.user, key)
+    session = card.run.session if card.run else None
     earlier = card.runs.exclude(pk=card.run_id or 0).select_related("session").order_by("-attempt")
     context = {
         "card": card,
         "run": card.run,
-        "session": card.run and card.run.session,
+        "session": session and access_session(request.user, session.key, need=Access.VIEW),
         "earlier_runs": earlier.defer("session__prompt"),
         "events": card.events.filter(routine=False).order_by("-id")[:EVENTS_SHOWN],
         "lanes": Lane.values,
@@ -55,7 +54,6 @@ def card_page(request: SignedInRequest, key: str) -> HttpResponse:
     return render(request, "cards/card.html", context)
 
 
-@login_required
 def new_card(request: SignedInRequest) -> HttpResponse:
     request.user.require_role(Role.MAINTAINER)
     last = (
@@ -72,7 +70,6 @@ def new_card(request: SignedInRequest) -> HttpResponse:
     return render_form(request, "cards/form.html", {"form": form})
 
 
-@login_required
 def edit_card(request: SignedInRequest, key: str) -> HttpResponse:
     card = access_card(request.user, key, need=Role.MAINTAINER)
     initial = {name: str(getattr(card, name)) for name in CardForm.base_fields}
@@ -84,7 +81,6 @@ def edit_card(request: SignedInRequest, key: str) -> HttpResponse:
     return render_form(request, "cards/form.html", {"form": form, "card": card})
 
 
-@login_required
 @require_POST
 def act_on_card(request: SignedInRequest, key: str) -> HttpResponse:
     sent = request.POST

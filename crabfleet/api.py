@@ -11,10 +11,11 @@ from pydantic_core import to_json
 
 from admin_policy.api import router as sign_in_router
 from admin_policy.errors import Refusal
-from admin_policy.json_api import SignedIn, StrictParser
+from admin_policy.json_api import Cookie, PersonalToken, StrictParser
 from admin_policy.middleware import error_response
 from cards.api import router as cards_router
 from crabfleet.state_api import router as state_router
+from sessions.api import link_router
 from sessions.api import router as sessions_router
 
 
@@ -28,7 +29,7 @@ api = NinjaAPI(
     version=version("crabfleet"),
     description='Times are Unix milliseconds. An error is `{"error": "<what went wrong>"}`.',
     urls_namespace="api",
-    auth=SignedIn(),
+    auth=[Cookie(), PersonalToken()],
     parser=StrictParser(),
     renderer=CompactRenderer(),
     docs_url=None,  # Its page loads scripts from other sites.
@@ -37,6 +38,7 @@ api.add_router("", sign_in_router)
 api.add_router("", state_router)
 api.add_router("/cards", cards_router)
 api.add_router("/interactive-sessions", sessions_router)
+api.add_router("/shared-sessions", link_router)
 
 
 @api.exception_handler(Refusal)

@@ -5,51 +5,82 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import django_stubs_ext
-import environ
 from csp.constants import NONE, SELF, UNSAFE_INLINE
 
 from admin_policy.datadir import DataDir
+from admin_policy.origins import is_loopback, origin_of
+from crabfleet import environment as env
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Repo] run.
-env = environ.Env()
 
 PACKAGE_DIR = Path(__file__).resolve().parent
 # The wheel carries templates/ and static/ inside the package; a checkout has them beside it.
 ASSETS_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
 DATA_DIR = DataDir.locate().create()
 
-
-def setting(name: str, default: str = "") -> str:
-    """A variable that is blank counts as unset, and stray spaces are no part of it."""
-    return str(env.ENVIRON.get(name, "")).strip() or default
-
-
 # Crabfleet
 
-LABEL = setting("CRABFLEET_LABEL", "Crabfleet")
-CANONICAL_URL = setting("CRABFLEET_CANONICAL_URL").rstrip("/")
-PRODUCT_URL = setting("CRABFLEET_PRODUCT_URL")
-SSH_HOST = setting("CRABFLEET_SSH_HOST")
-PREFERRED_REPO = setting("CRABFLEET_PREFERRED_REPO").lower()
-ENCRYPTION_KEY = setting("CRABBOX_TOKEN_ENCRYPTION_KEY") or DATA_DIR.secret("encryption-key")
-OPENAI_API_KEY = setting("OPENAI_API_KEY")
-OPENAI_BASE_URL = setting("OPENAI_BASE_URL", "https://api.openai.com/v1")
-GITHUB_TOKEN = setting("GITHUB_TOKEN")
-GITHUB_ORG = setting("GITHUB_ORG")
-GITHUB_SERVER_URL = setting("GITHUB_SERVER_URL", "https://github.com").rstrip("/")
-REGISTRY_MIRRORS = {
-    host.strip().lower(): url.strip()
-    for host, url in env.dict("CRABFLEET_REGISTRY_MIRRORS", default={}).items()
-}
+LABEL = env.text(
+    "CRABFLEET_LABEL", "Crabfleet", pattern=".{1,80}", expected="at most 80 characters"
+)
+PUBLIC_URL = env.public_url()
+PRODUCT_URL = env.url("CRABFLEET_PRODUCT_URL", secure=True)
+SSH_HOST = env.text("CRABFLEET_SSH_HOST", pattern=r"[\w.:\[\]-]+", expected="a host name")
+PREFERRED_REPO = env.text(
+    "CRABFLEET_PREFERRED_REPO", pattern=r"[\w.-]+/[\w.-]+", expected="owner/name"
+).lower()
+SHARED_TENANCY = env.choice("CRABFLEET_TENANCY_MODE", ["private", "shared"]) == "shared"
+TRUSTED_PROXY = env.trusted_proxy()
+DEV_LOGIN = env.flag("CRABFLEET_DEV_LOGIN_ENABLED")
+if DEV_LOGIN and PUBLIC_URL and not is_loopback(PUBLIC_URL):
+    raise env.BadSetting("CRABFLEET_DEV_LOGIN_ENABLED", "cannot be on for a public address")
+ENCRYPTION_KEY = env.text("CRABBOX_TOKEN_ENCRYPTION_KEY") or DATA_DIR.secret("encryption-key")
+REGISTRY_MIRRORS = env.urls_by_host("CRABFLEET_REGISTRY_MIRRORS")
+
+OPENAI_API_KEY = env.text("OPENAI_API_KEY", pattern="[!-~]+", expected="a key, with no spaces")
+OPENAI_BASE_URL = env.url("OPENAI_BASE_URL", "https://api.openai.com/v1")
+
+GITHUB_TOKEN = env.text("GITHUB_TOKEN", pattern="[!-~]+", expected="a token, with no spaces")
+GITHUB_ORG = env.text("GITHUB_ORG", pattern=r"@?[\w-]+", expected="an organisation's name").lstrip(
+    "@"
+)
+GITHUB_SERVER_URL = env.url("GITHUB_SERVER_URL", "https://github.com")
+GITHUB_API_URL = env.url("GITHUB_API_URL") or (
+    "https://api.github.com"
+    if GITHUB_SERVER_URL == "https://github.com"
+    else f"{GITHUB_SERVER_URL}/api/v3"
+)
+GITHUB_CLIENT_ID = env.text("GITHUB_CLIENT_ID")
+GITHUB_REDIRECT_URI = env.url("GITHUB_REDIRECT_URI") or (
+    PUBLIC_URL and PUBLIC_URL + env.CALLBACK_PATH
+)
+env.together({name: env.text(name) for name in ("GITHUB_CLIENT_ID", "GITHUB_CLIENT_SECRET")})
 
 # Django
 
-DEBUG = env.bool("CRABFLEET_DEBUG", default=False)
+DEBUG = env.flag("CRABFLEET_DEBUG")
 SECRET_KEY = DATA_DIR.secret("secret-key")
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
-if CANONICAL_URL:
-    ALLOWED_HOSTS.append(urlsplit(CANONICAL_URL).hostname or "")
-    CSRF_TRUSTED_ORIGINS = [CANONICAL_URL]
+
+PUBLIC_ORIGINS = sorted({origin_of(PUBLIC_URL), origin_of(GITHUB_REDIRECT_URI)} - {""})
+CSRF_TRUSTED_ORIGINS = PUBLIC_ORIGINS
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"] + [
+    urlsplit(origin).hostname or ""
+    for origin in [*PUBLIC_ORIGINS, *([TRUSTED_PROXY.origin] if TRUSTED_PROXY else [])]
+]
+FORCE_SCRIPT_NAME = urlsplit(PUBLIC_URL).path or None
+# Crabfleet listens on loopback only, so with a public address there is a proxy to believe.
+USE_X_FORWARDED_HOST = bool(PUBLIC_URL)
+if PUBLIC_URL.startswith("https:"):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SILENCED_SYSTEM_CHECKS = [
+        # Extending HSTS to subdomains, or preloading it, would bind sites that are not ours.
+        "security.W005",
+        "security.W021",
+        # The proxy redirects to HTTPS. What reaches us unencrypted came from this machine.
+        "security.W008",
+    ]
 
 INSTALLED_APPS = [
     "crabfleet",
@@ -65,18 +96,23 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "django_htmx",
+    "allauth",
+    "allauth.account",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.github",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "admin_policy.middleware.api_conventions",
     "csp.middleware.CSPMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
-    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "admin_policy.signin.middleware.SignInMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
-    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "admin_policy.middleware.RefusalPages",
 ]
@@ -120,7 +156,7 @@ STORAGES = {
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 
-STATIC_URL = "static/"
+STATIC_URL = f"{FORCE_SCRIPT_NAME or ''}/static/"
 STATICFILES_DIRS = [ASSETS_DIR / "static"]
 WHITENOISE_USE_FINDERS = True  # So there is no collectstatic step.
 WHITENOISE_MAX_AGE = 0
@@ -133,14 +169,14 @@ SESSION_COOKIE_NAME = "crabbox_session"
 SESSION_COOKIE_AGE = 14 * 24 * 3600
 # Cookies are shared between ports, and other Django sites on localhost use the default name.
 CSRF_COOKIE_NAME = "crabbox_csrf"
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = CANONICAL_URL.startswith("https:")
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = FORCE_SCRIPT_NAME or "/"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 8 * 1024 * 1024  # A 1 MiB prompt, however it is escaped.
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],
         "style-src": [SELF, UNSAFE_INLINE],  # xterm.js writes its own style elements.
         "base-uri": [NONE],
-        "form-action": [SELF],
+        "form-action": [SELF, origin_of(GITHUB_SERVER_URL)],
         "frame-ancestors": [NONE],
     }
 }
@@ -156,6 +192,20 @@ LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"django": {"level": "WARNING"}, "django.request": {"level": "ERROR"}},
 }
+
+# django-allauth does the OAuth exchange. Who a person is, and whether they may enter, is ours.
+
+SOCIALACCOUNT_ADAPTER = "admin_policy.signin.oauth.Adapter"
+SOCIALACCOUNT_ONLY = True
+SOCIALACCOUNT_PROVIDERS = {
+    "github": {
+        "APP": {"client_id": GITHUB_CLIENT_ID, "secret": env.text("GITHUB_CLIENT_SECRET")},
+        "SCOPE": ["read:user", "user:email", "read:org", "repo"],
+        "OAUTH_PKCE_ENABLED": True,
+    }
+}
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_USER_MODEL_USERNAME_FIELD = "login"
 
 # Celery
 

@@ -5,9 +5,9 @@ from typing import Self
 from django.conf import settings
 
 from admin_policy.json_api import Shape
-from admin_policy.models import Policy, Repo, User
+from admin_policy.models import AllowEntry, Policy, Repo, User
 from admin_policy.schemas import AuthOut, PublicDeploymentOut, UserOut
-from admin_policy.signin import SignedInRequest
+from admin_policy.signin.requests import SignedInRequest
 from cards import schemas as card_schemas
 from cards.models import Card
 from cards.schemas import CardOut
@@ -30,6 +30,11 @@ class DeploymentOut(PublicDeploymentOut):
     runtime_profiles: list[None] = []
 
 
+class AllowEntryOut(Shape):
+    value: str
+    role: str
+
+
 class FleetEnvelope(Shape):
     fleet: FleetOut
 
@@ -45,7 +50,7 @@ class StateOut(FleetEnvelope):
     repos: list[str]
     cards: list[CardOut]
     interactive_sessions: list[SessionOut]
-    allow: list[None] = []
+    allow: list[AllowEntryOut]
     workflows: list[None] = []
     truncated: bool
 
@@ -58,9 +63,10 @@ class StateOut(FleetEnvelope):
         cards = list(card_schemas.for_listing(visible).order_by("-updated_at")[:MAX_CARDS])
         sessions = current_sessions(user)
         fleet = FleetOut.of(sessions, user, deployment)
+        allowed = AllowEntry.objects.all() if user.is_staff else AllowEntry.objects.none()
         state = cls(
             user=UserOut.of(user),
-            auth=AuthOut(),
+            auth=AuthOut.of(request),
             deployment=DeploymentOut(**dict(deployment), preferred_repo=repos[0] if repos else ""),
             org=settings.GITHUB_ORG,
             cap=policy.cap,
@@ -70,6 +76,7 @@ class StateOut(FleetEnvelope):
             cards=[CardOut.of(card) for card in cards],
             interactive_sessions=[SessionOut.of(session, user) for session in sessions],
             fleet=fleet,
+            allow=[AllowEntryOut(value=entry.value, role=entry.role) for entry in allowed],
             truncated=len(sessions) < fleet.totals.sessions or visible[MAX_CARDS:].exists(),
         )
         state._shrink_to_fit()

@@ -3,10 +3,13 @@
 from ninja import Status
 from pydantic import StrictInt, StrictStr
 
-from admin_policy import policy, repos
+from admin_policy import allowlist, policy, repos
+from admin_policy.entries import clean_entry
+from admin_policy.inputs import clean_choice
 from admin_policy.json_api import Shape, api_router
+from admin_policy.models import Role
 from admin_policy.schemas import PublicDeploymentOut
-from admin_policy.signin import SignedInRequest
+from admin_policy.signin.requests import SignedInRequest
 from crabfleet.state import FleetEnvelope, StateOut, current_sessions
 from sessions.schemas import FleetOut
 
@@ -17,6 +20,11 @@ class RepoIn(Shape):
     repo: str | None = None
     clone_url: str | None = None
     token: str | None = None
+
+
+class AllowIn(Shape):
+    value: str = ""
+    role: str | None = None
 
 
 class PolicyIn(Shape):
@@ -34,6 +42,20 @@ def get_state(request: SignedInRequest) -> StateOut:
 def get_fleet(request: SignedInRequest) -> FleetEnvelope:
     sessions = current_sessions(request.user)
     return FleetEnvelope(fleet=FleetOut.of(sessions, request.user, PublicDeploymentOut.of(request)))
+
+
+@router.post("/admin/allow", response={201: StateOut})
+def allow(request: SignedInRequest, body: AllowIn) -> Status[StateOut]:
+    request.user.require_role(Role.OWNER)
+    role = clean_choice(body.role, "role", Role.values, Role.MAINTAINER)
+    allowlist.allow({clean_entry(body.value): role}, actor=request.user)
+    return Status(201, StateOut.of(request))
+
+
+@router.delete("/admin/allow/{path:value}", response=StateOut)
+def disallow(request: SignedInRequest, value: str) -> StateOut:
+    allowlist.disallow([value], actor=request.user)
+    return StateOut.of(request)
 
 
 @router.post("/admin/repos", response={201: StateOut})

@@ -15,6 +15,7 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from admin_policy.datadir import BOOTSTRAP_VARIABLE, DataDir
+from crabfleet import environment
 from crabfleet.processes import Child, python, stop_children, stop_lock_holder
 from sessions.host.paths import HostFiles
 from sessions.host.probe import NoSandbox, find_bubblewrap
@@ -48,20 +49,26 @@ def up(data: DataDir, port: int) -> None:
         raise CannotRun(LINUX_ONLY)
     if shutil.which("git") is None:
         raise CannotRun("Crabfleet needs git. Install it with your package manager.")
+    try:
+        public_url = environment.public_url()
+    except environment.BadSetting as error:
+        raise CannotRun(error) from error
     _refuse_second(data)
     with _listen(port) as listener:
         lock = unix.try_lock(_create(data).run_file("up.lock"))
         if lock is None:
             raise CannotRun(f"Crabfleet is already starting or stopping on {data.root}.")
         unix.sign_lock(lock)
-        data.run_file("url").write_text(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        data.run_file("url").write_text(
+            public_url or f"http://127.0.0.1:{listener.getsockname()[1]}"
+        )
         if chosen := os.environ.get(BOOTSTRAP_VARIABLE, "").strip():
             data.replace_secret("bootstrap-token", chosen)
         try:
             find_bubblewrap()
         except NoSandbox as obstacle:
             say(f"{obstacle}\nSessions will wait until that is done; no restart is needed.\n")
-        _migrate(data)
+        manage(data, "migrate", "--verbosity=0", "--skip-checks")
         _supervise(data, listener)
 
 
@@ -85,15 +92,18 @@ def down(data: DataDir) -> None:
     say("Crabfleet is down." if was_running or stopped else "Crabfleet was not running.")
 
 
-def sign_in_link(data: DataDir, *, rotate: bool = False) -> str:
+def require_first_run(data: DataDir) -> None:
     if not (data.root / "run" / "url").exists():
         raise CannotRun(f"Crabfleet has never run on {data.root}. Start it with `crabfleet up`.")
+
+
+def sign_in_link(data: DataDir, *, rotate: bool = False) -> str:
+    require_first_run(data)
     if rotate:
         if os.environ.get(BOOTSTRAP_VARIABLE, "").strip():
             raise CannotRun(f"{BOOTSTRAP_VARIABLE} fixes the token. Change or unset it instead.")
         data.replace_secret("bootstrap-token", secrets.token_urlsafe(32))
-    canonical = os.environ.get("CRABFLEET_CANONICAL_URL", "").strip().rstrip("/")
-    origin = canonical or data.run_file("url").read_text()
+    origin = data.run_file("url").read_text()
     # After the "#", the token reaches no server's log and no Referer header.
     return f"{origin}/login#token={quote(data.secret('bootstrap-token'), safe='')}"
 
@@ -128,13 +138,16 @@ def _listen(port: int) -> socket.socket:
     return listener
 
 
-def _migrate(data: DataDir) -> None:
-    command, environment = python(data, "django", "migrate", "--verbosity=0", "--skip-checks")
-    done = subprocess.run(command, env=environment, cwd="/", capture_output=True, text=True)
+def manage(data: DataDir, *arguments: str) -> str:
+    """Run one of Django's commands, and return what it prints."""
+    command, variables = python(data, "django", *arguments)
+    done = subprocess.run(command, env=variables, cwd="/", capture_output=True, text=True)
     if done.returncode:
-        (data.folder("logs") / "migrate.log").write_text(done.stderr)
-        last_line = done.stderr.strip().rpartition("\n")[2]
-        raise CannotRun(f"Crabfleet cannot start: {last_line}\nSee {data.root}/logs/migrate.log")
+        kind, _, cause = done.stderr.strip().rpartition("\n")[2].partition(": ")
+        if kind.endswith(("BadSetting", "CommandError")):
+            raise CannotRun(cause)
+        raise CannotRun(done.stderr)
+    return done.stdout
 
 
 def _supervise(data: DataDir, listener: socket.socket) -> None:

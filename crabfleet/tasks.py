@@ -9,6 +9,8 @@ from django.utils import timezone
 
 from admin_policy import feed
 from admin_policy.models import Reconciliation
+from admin_policy.signin import attempts
+from admin_policy.tasks import check_memberships
 from cards import scheduler
 from sessions.models import Runtime, Session, Status
 from sessions.tasks import sync_sessions
@@ -23,6 +25,8 @@ def reconcile() -> None:
     scheduler.settle_stalls(awake_since=_note_run())
     scheduler.start_queued_runs()
     feed.prune()
+    attempts.prune()
+    check_memberships.delay()
     SessionStore.clear_expired()
     hosted = Q(runtime=Runtime.CONTAINER) | Q(status=Status.STOPPING)
     if pks := Session.objects.unfinished().filter(hosted).values_list("pk", flat=True):
@@ -35,6 +39,7 @@ def _note_run() -> datetime:
     if now - record.last_run_at > LONGEST_GAP:
         record.awake_since = now
     record.last_run_at = now
+    record.unfinished_sessions = Session.objects.unfinished().count()
     record.save()
     return record.awake_since
 

@@ -1,10 +1,13 @@
 from django.contrib import admin
+from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.urls import path, re_path
 from django.views.generic import RedirectView
 
-from admin_policy import views as sign_in
+from admin_policy import views as personal
 from admin_policy.errors import BadInput
+from admin_policy.signin import oauth
+from admin_policy.signin import views as sign_in
 from admin_policy.sockets import NoSuchSocket
 from cards import views as cards
 from crabfleet.api import api
@@ -14,6 +17,7 @@ from sessions import views as sessions
 from sessions.internal_api import session_for_host
 
 
+@login_not_required
 def healthz(request: HttpRequest) -> HttpResponse:
     return HttpResponse("ok", content_type="text/plain; charset=utf-8")
 
@@ -23,9 +27,11 @@ def needs_upgrade(request: HttpRequest) -> HttpResponse:
 
 
 urlpatterns = [
-    path("", RedirectView.as_view(pattern_name="board")),
+    path("", login_not_required(RedirectView.as_view(pattern_name="board"))),
     path("healthz", healthz),
     path("login", sign_in.login, name="login"),
+    path("login/github", sign_in.login_with_github, name="github_login"),
+    path("auth/github/callback", oauth.callback, name="github_callback"),
     path("logout", sign_in.logout, name="logout"),
     path("app", cards.board_page, name="board"),
     path("app/", cards.board_page),
@@ -33,15 +39,18 @@ urlpatterns = [
     path("app/cards/<key>", cards.card_page, name="card"),
     path("app/cards/<key>/edit", cards.edit_card, name="edit_card"),
     path("app/cards/<key>/actions", cards.act_on_card, name="act_on_card"),
+    path("app/settings", personal.settings_page, name="settings"),
+    path("app/settings/hand-over", personal.hand_over, name="hand_over"),
     path("app/fleet", sessions.fleet_page, name="fleet"),
     path("app/terminals", sessions.terminals_page, name="terminals"),
     path("app/sessions/new", sessions.new_session, name="new_session"),
     path("app/sessions/<key>", sessions.session_page, name="session"),
     path("app/sessions/<key>/actions", sessions.act_on_session, name="act_on_session"),
+    path("app/sessions/<key>/share", sessions.share, name="share"),
     path("app/sessions/<key>/screen", sessions.last_screen, name="last_screen"),
     path("app/sessions/<key>/diff/from/<int:start>", sessions.diff, name="diff"),
     path("app/sessions/<key>/diff/file/<int:position>", sessions.file_diff, name="file_diff"),
-    path("sessions/<key>", sessions.session_page),
+    path("sessions/<key>", sessions.session_page, name="shared_session"),
     path("admin/", admin.site.urls),
     path("api/terminal/ws", needs_upgrade, name="terminal_socket"),
     path("api/live/ws", needs_upgrade, name="live_socket"),

@@ -143,6 +143,7 @@ class StreamServer(Server):
             websocket_timeout=-1,  # By default a socket is closed after a day.
             websocket_max_message_size=MAX_MESSAGE,
             websocket_max_frame_size=MAX_MESSAGE,
+            ping_interval=10,  # So that no proxy takes a quiet socket for a dead one.
             request_buffer_size=256 * 1024,
             ready_callable=self._use_stream_protocol,
         )

@@ -1,10 +1,13 @@
 """One socket's view of one session: a connection to its keeper, and the accounts kept on it."""
 
 import asyncio
+import json
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import NamedTuple
 
+from relays.sender_tags import LineTracker
 from sessions.wire import frames, link
 from sessions.wire.frames import COUNT, SIZE, Flag, Type
 
@@ -16,6 +19,13 @@ READ_SIZE = 256 * 1024
 MIN_CELLS, MAX_CELLS = 10, 300
 
 Send = Callable[[bytes], Awaitable[None]]
+
+
+class Rights(NamedTuple):
+    can_input: bool
+    is_guest: bool
+    """They hold only a link, so they are told nobody's name."""
+    sender: str
 
 
 def clamped_size(cols: int, rows: int) -> bytes:
@@ -30,9 +40,13 @@ class Subscription:
         self.key = key
         self.is_open = False
         self.can_input = False
+        self.is_guest = True
+        self.sender = ""
+        """In multiplayer mode, the name that submitted lines are tagged with."""
+        self._line = LineTracker()
         self._send = send
         self._client_acknowledges = bool(flags & Flag.ACKNOWLEDGES)
-        self._wants_size = bool(flags & Flag.SIZE_EVENTS)
+        self._wants_extras = bool(flags & Flag.EXTRA_EVENTS)
         self._unacknowledged = 0
         self._unreported = 0
         # The length of each input with the keeper, or a refusal that has to wait its turn.
@@ -47,11 +61,17 @@ class Subscription:
         return frames.encode_json(Type.EVENT, self.key, type=name, **fields)
 
     def connect(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, size: bytes
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, size: bytes, name: str
     ) -> None:
         self._reader, self._writer = reader, writer
         writer.write(link.pack(link.OPEN, bytes([link.VERSION]) + size))
+        writer.write(link.pack(link.NAME, name.encode()))
         self.is_open = True
+
+    def set_rights(self, rights: Rights) -> None:
+        if rights.sender != self.sender:
+            self._line = LineTracker()
+        self.can_input, self.is_guest, self.sender = rights
 
     def close(self) -> None:
         if self.is_open:
@@ -72,9 +92,11 @@ class Subscription:
                         await self._answer(self._accepted)
                     elif kind == link.REJECTED:
                         await self._answer(self.event("input-rejected", error=payload.decode()))
-                    elif kind == link.SIZE and self._wants_size:
+                    elif kind == link.SIZE and self._wants_extras:
                         cols, rows = SIZE.unpack(payload)
                         await self._send(self.event("size", cols=cols or None, rows=rows or None))
+                    elif kind == link.PRESENCE and self._wants_extras and not self.is_guest:
+                        await self._send(self.event("presence", **json.loads(payload)))
                     elif kind == link.CLOSED:
                         return payload.decode()
         return None
@@ -96,7 +118,9 @@ class Subscription:
         elif not self._has_room(data) and not await self._room_appears(data):
             await self._refuse("terminal input backlog exceeded")
         else:
-            self._writer.write(link.pack(link.INPUT, data))
+            tagged = self._line.take(data, self.sender) if self.sender else None
+            kind, keys = (link.SUBMIT, b"".join(tagged)) if tagged else (link.INPUT, data)
+            self._writer.write(link.pack(kind, keys))
             self._answers_due.append(len(data))
             self._waiting_inputs += 1
             self._waiting_bytes += len(data)

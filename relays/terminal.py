@@ -5,14 +5,16 @@ from contextlib import suppress
 
 from channels.db import database_sync_to_async
 from django.conf import settings
+from django.http import HttpRequest
 
 from admin_policy import feed
-from admin_policy.errors import BadInput, Refusal, Unavailable
+from admin_policy.errors import BadInput, NotFound, Refusal, Unavailable
 from admin_policy.models import User
+from admin_policy.signin.identity import NotSignedIn
 from admin_policy.sockets import SignedInConsumer
-from relays.subscription import Subscription, clamped_size
+from relays.subscription import Rights, Subscription, clamped_size
 from sessions import actions
-from sessions.access import Access, access_level, access_session
+from sessions.access import Access, access_by_link, access_terminal
 from sessions.host.paths import SessionFiles
 from sessions.models import Session, Status
 from sessions.wire import frames, unix
@@ -27,14 +29,19 @@ STARTING_SECONDS = 60
 NORMAL_CLOSE, ABNORMAL_CLOSE = 1000, 1006
 
 
-@database_sync_to_async
-def _rights(user: User, key: str) -> tuple[Session, bool]:
-    """The session if this user may read its terminal, and whether they may type in it."""
-    session = access_session(user, key, need=Access.WATCH)
-    return session, session.takes_input and access_level(user, session) >= Access.CONTROL
-
-
 class TerminalConsumer(SignedInConsumer):
+    hears_everyones_changes = True  # A link's holder is in no change's audience.
+
+    def admit(self, request: HttpRequest) -> User | None:
+        self._link = request.GET.get("shareSession", ""), request.GET.get("token", "")
+        try:
+            return super().admit(request)
+        except NotSignedIn:
+            with suppress(NotFound):
+                access_by_link(*self._link)
+                return None
+            raise
+
     async def connect(self) -> None:
         self._subscriptions: dict[str, tuple[Subscription, asyncio.Task[None]]] = {}
         await self.accept()
@@ -91,6 +98,14 @@ class TerminalConsumer(SignedInConsumer):
             await self._error(key, "terminal share revoked")
         await super().signed_out()
 
+    @database_sync_to_async
+    def _rights(self, key: str) -> tuple[Session, Rights]:
+        """Read when a subscription opens and when something changes, never for a keystroke."""
+        session, level = access_terminal(self.user, key, self._link[1])
+        can_input = session.takes_input and (level or Access.NONE) >= Access.CONTROL
+        sender = self.user.display_name if self.user and session.multiplayer else ""
+        return session, Rights(can_input, is_guest=level is None, sender=sender)
+
     async def _subscribe(self, key: str, payload: bytes) -> None:
         valid = len(payload) == SUBSCRIPTION.size
         flags, _, _, cols, rows = SUBSCRIPTION.unpack(payload) if valid else (0, 0, 0, 0, 0)
@@ -115,6 +130,7 @@ class TerminalConsumer(SignedInConsumer):
             await self._error(key, str(refusal))
             return
         await self._send(subscription.event("subscribed", canInput=subscription.can_input))
+        self.look_again(key.upper())  # Rights may have changed while it was opening.
         reason = await subscription.relay()
         del self._subscriptions[key]
         subscription.close()
@@ -125,22 +141,24 @@ class TerminalConsumer(SignedInConsumer):
         await self._send(subscription.event("closed", code=code, reason=reason or "keeper lost"))
 
     async def _open(self, subscription: Subscription, size: bytes) -> None:
-        session, subscription.can_input = await self._once_started(subscription.key)
+        session, rights = await self._once_started(subscription.key)
+        subscription.set_rights(rights)
         await database_sync_to_async(actions.mark_attached)(session, actor=self.user)
         try:
             connection = unix.connect(SessionFiles(settings.DATA_DIR, session.key).viewers_socket)
         except OSError as error:
             raise Unavailable("terminal unavailable: its keeper is not running") from error
         streams = await asyncio.open_unix_connection(sock=connection, limit=1024 * 1024)
-        subscription.connect(*streams, size if subscription.can_input else b"")
+        name = self.user.display_name if self.user else ""
+        subscription.connect(*streams, size if rights.can_input else b"", name)
 
-    async def _once_started(self, key: str) -> tuple[Session, bool]:
+    async def _once_started(self, key: str) -> tuple[Session, Rights]:
         """A client may subscribe as soon as it has made a session, so a start is waited for."""
         deadline = asyncio.get_running_loop().time() + STARTING_SECONDS
         while True:
-            session, can_input = await _rights(self.user, key)
+            session, rights = await self._rights(key)
             if session.is_live:
-                return session, can_input
+                return session, rights
             if not session.is_active:
                 raise BadInput(f"session is {session.status}")
             if (
@@ -155,15 +173,16 @@ class TerminalConsumer(SignedInConsumer):
     async def _recheck(self, subscription: Subscription) -> None:
         key = subscription.key
         try:
-            _, can_input = await _rights(self.user, key)
+            _, rights = await self._rights(key)
         except Refusal:
             self._drop(key)
             await self._error(key, "terminal share revoked")
             return
-        if can_input == subscription.can_input:
+        could_input = subscription.can_input
+        subscription.set_rights(rights)
+        if rights.can_input == could_input:
             return
-        subscription.can_input = can_input
-        if can_input:
+        if rights.can_input:
             await self._send(frames.encode_json(Type.CONTROL_GRANTED, key, canInput=True))
         else:
             loss = {"canInput": False, "error": "terminal control revoked"}
@@ -172,8 +191,9 @@ class TerminalConsumer(SignedInConsumer):
     @database_sync_to_async
     def _detach(self, key: str, code: int) -> None:
         with suppress(Refusal):
-            session = access_session(self.user, key, need=Access.CONTROL)
-            actions.mark_detached(session, code, actor=self.user)
+            session, level = access_terminal(self.user, key, self._link[1])
+            if self.user and level and level >= Access.CONTROL:
+                actions.mark_detached(session, code, actor=self.user)
 
     def _drop(self, key: str) -> None:
         if key in self._subscriptions:

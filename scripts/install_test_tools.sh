@@ -1,18 +1,32 @@
 #!/usr/bin/env bash
-# The tests drive a real browser, and run the system's own pip and npm inside a sandbox.
+# The tests drive a real browser and a real nginx, and run the system's pip and npm in a sandbox.
 set -euo pipefail
+cd "$(dirname "$0")/.."
 
 missing=()
 command -v chromium >/dev/null || command -v google-chrome >/dev/null || missing+=(chromium)
+PATH=$PATH:/usr/sbin command -v nginx >/dev/null || missing+=(nginx)
 PATH=/usr/local/bin:/usr/bin command -v npm >/dev/null || missing+=(npm)
 /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
-[ ${#missing[@]} -eq 0 ] && exit 0
-
-if ! command -v apt-get >/dev/null; then
-  echo "The tests need these; install them with your package manager: ${missing[*]}" >&2
-  exit 1
+if [ ${#missing[@]} -gt 0 ]; then
+  if ! command -v apt-get >/dev/null; then
+    echo "The tests need these; install them with your package manager: ${missing[*]}" >&2
+    exit 1
+  fi
+  sudo=$([ "$(id -u)" -eq 0 ] || echo sudo)
+  echo "Installing what the tests need: ${missing[*]}"
+  $sudo apt-get update -qq
+  $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >/dev/null
 fi
-sudo=$([ "$(id -u)" -eq 0 ] || echo sudo)
-echo "Installing what the tests need: ${missing[*]}"
-$sudo apt-get update -qq
-$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >/dev/null
+
+# The stand-in for GitHub's sign-in needs Node 22. Later versions of that name are another package.
+if [ ! -x .tools/node/bin/node ]; then
+  if command -v micromamba >/dev/null; then
+    micromamba create --quiet --yes --prefix "$PWD/.tools/node" --channel conda-forge nodejs=22
+  else
+    npm install --silent --global --prefix .tools/node node@22
+  fi
+fi
+if [ ! -d .tools/emulate/node_modules/emulate ]; then
+  PATH=$PWD/.tools/node/bin:$PATH npm install --silent --prefix .tools/emulate emulate@0.12.2
+fi

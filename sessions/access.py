@@ -1,10 +1,15 @@
 """Who may do what with a session. Fetching one is the check."""
 
+from contextlib import suppress
 from enum import IntEnum
+
+from django.conf import settings
+from django.utils.crypto import constant_time_compare
 
 from admin_policy.errors import Forbidden, NotFound
 from admin_policy.models import User
-from sessions.models import Session
+from admin_policy.tokens import digest_of
+from sessions.models import Grant, Session
 
 NOT_FOUND = "interactive session not found"
 
@@ -13,14 +18,23 @@ class Access(IntEnum):
     """Each level includes those before it."""
 
     NONE = 0
-    VIEW = 1
-    WATCH = 2
-    CONTROL = 3
-    MANAGE = 4
+    VIEW = 1  # The session, its events, transcript and changes.
+    WATCH = 2  # Its terminal.
+    CONTROL = 3  # Typing and resizing.
+    MANAGE = 4  # Stopping, describing and sharing.
+
+
+GRANTED = {Grant.Role.VIEWER.value: Access.WATCH, Grant.Role.CONTROLLER.value: Access.CONTROL}
 
 
 def access_level(user: User, session: Session) -> Access:
-    return Access.MANAGE if session.owner_id == user.pk else Access.NONE
+    """Makes no query. Grants count only if the session was fetched through `visible_to`."""
+    if session.owner_id == user.pk or (settings.SHARED_TENANCY and user.is_maintainer):
+        return Access.MANAGE
+    if session.has_lease and session.controller_id == user.pk:
+        return Access.CONTROL
+    ungranted = Access.VIEW if settings.SHARED_TENANCY else Access.NONE
+    return GRANTED.get(getattr(session, "granted_role", ""), ungranted)
 
 
 def access_session(user: User, key: str, *, need: Access) -> Session:
@@ -30,3 +44,22 @@ def access_session(user: User, key: str, *, need: Access) -> Session:
     if access_level(user, session) < need:
         raise Forbidden("ask the session's owner for more access")
     return session
+
+
+def access_by_link(key: str, token: str) -> Session:
+    """A link's holder can read the terminal, for as long as its owner is allowed in."""
+    session = (
+        Session.objects.with_related().filter(pk=Session.pk_for(key), owner__is_active=True).first()
+    )
+    if session is None or not constant_time_compare(session.share_digest, digest_of(token)):
+        raise NotFound(NOT_FOUND)
+    return session
+
+
+def access_terminal(user: User | None, key: str, token: str) -> tuple[Session, Access | None]:
+    """By the person's own rights, else by a link, for which the level is None."""
+    if user:
+        with suppress(NotFound, Forbidden):
+            session = access_session(user, key, need=Access.WATCH)
+            return session, access_level(user, session)
+    return access_by_link(key, token), None

@@ -1,6 +1,5 @@
 """Everything that people can do to a session."""
 
-from collections.abc import Callable
 from functools import partial
 
 from django.db import transaction
@@ -36,17 +35,24 @@ def log_event(session: Session, message: str, *, actor: User | None = None) -> N
     session.last_event, session.updated_at = one_line(message, 1000), timezone.now()
     session.save(update_fields=["last_event", "updated_at"])
     session.events.create(actor=actor_name(actor), message=session.last_event)
-    feed.announce(session.key, to=session.owner_id)
+    announce(session, session.key)
+
+
+def announce(session: Session, topic: str) -> None:
+    guests = session.grants.unexpired().values_list("user", flat=True)
+    feed.announce_owned(topic, session.owner_id, session.controller_id, *guests)
 
 
 def sync_on_commit(session: Session) -> None:
     transaction.on_commit(partial(sync_sessions.delay, [session.key]), robust=True)
 
 
-def obstacle_to_start(runtime: str, *, needs_model: bool) -> str:
+def obstacle_to_start(runtime: str, owner: User, *, needs_model: bool) -> str:
     if runtime != Runtime.CONTAINER:
         return NO_CRABBOX_RUNTIME
-    return NO_MODEL_KEY if needs_model and not Credential.is_set(Credential.Kind.OPENAI) else ""
+    return (
+        NO_MODEL_KEY if needs_model and not Credential.is_set(Credential.Kind.OPENAI, owner) else ""
+    )
 
 
 @transaction.atomic
@@ -95,7 +101,7 @@ def create_session(
 def launch(session: Session, *, actor: User | None) -> Session:
     """Save a new session and have its host start it. The caller holds a transaction."""
     needs_model = not session.command or bool(agent_behind(session.command))
-    session.problem = obstacle_to_start(session.runtime, needs_model=needs_model)
+    session.problem = obstacle_to_start(session.runtime, session.owner, needs_model=needs_model)
     if session.runtime != Runtime.CONTAINER:
         session.status = Status.PENDING_ADAPTER
     elif session.problem:
@@ -123,7 +129,17 @@ def stop_session(session: Session, *, actor: User | None) -> None:
 
 
 @transaction.atomic
-def mark_attached(session: Session, *, actor: User) -> None:
+def emergency_stop(session: Session, *, actor: User) -> None:
+    """An owner stops anyone's session, without being able to see into it."""
+    actor.require_role(Role.OWNER)
+    if not session.is_active:
+        raise BadInput(f"it is already {session.status}")
+    record_audit("session.emergency_stop", actor=actor, target=session)
+    stop_session(session, actor=actor)
+
+
+@transaction.atomic
+def mark_attached(session: Session, *, actor: User | None) -> None:
     if not session.is_active:
         raise BadInput(f"session is {session.status}")
     rows = Session.objects.filter(pk=session.pk)
@@ -199,20 +215,3 @@ def push_session(session: Session, *, actor: User) -> None:
     if work is None:
         raise BadInput("there is no saved work to push; a session saves its work when it stops")
     push_work(work, actor=actor)
-
-
-ACTIONS: dict[str, tuple[Access, Callable[..., None]]] = {
-    "attach": (Access.CONTROL, mark_attached),
-    "stop": (Access.MANAGE, stop_session),
-    "push": (Access.MANAGE, push_session),
-}
-
-
-def perform(name: str, key: str, *, actor: User) -> Session:
-    """Carry out an action by the name that the API and the pages give it."""
-    need, action = ACTIONS.get(name.strip().lower(), (Access.VIEW, None))
-    session = access_session(actor, key, need=need)
-    if action is None:
-        raise BadInput("unknown action")
-    action(session, actor=actor)
-    return session

@@ -1,16 +1,20 @@
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from ninja import Status
 
+from admin_policy.errors import Forbidden, NotFound
 from admin_policy.json_api import api_router
 from admin_policy.paging import page_before
-from admin_policy.signin import SignedInRequest
-from sessions import actions, archive
-from sessions.access import Access, access_session
+from admin_policy.signin.requests import SignedInRequest
+from sessions import actions, archive, commands, sharing
+from sessions.access import NOT_FOUND, Access, access_by_link, access_level, access_session
 from sessions.models import Session
 from sessions.schemas import (
     EventOut,
+    GrantIn,
+    GrantsOut,
     LogsOut,
     SessionActionIn,
+    SessionActionOut,
     SessionEnvelope,
     SessionIn,
     SessionOut,
@@ -22,6 +26,7 @@ from sessions.schemas import (
 MAX_EVENTS = 5000
 
 router = api_router("sessions")
+link_router = api_router("sessions")
 
 
 def _envelope(request: SignedInRequest, session: Session) -> SessionEnvelope:
@@ -62,7 +67,10 @@ def get_logs(request: SignedInRequest, key: str) -> LogsOut:
 def get_transcript(request: SignedInRequest, key: str) -> HttpResponse:
     """Markdown: the session's facts, its events and, once it has ended, its terminal."""
     session = access_session(request.user, key, need=Access.VIEW)
-    return HttpResponse(archive.transcript(session), content_type="text/markdown; charset=utf-8")
+    text = archive.transcript(
+        session, with_terminal=access_level(request.user, session) >= Access.WATCH
+    )
+    return HttpResponse(text, content_type="text/markdown; charset=utf-8")
 
 
 @router.post("/{key}/summary", response=SessionEnvelope)
@@ -72,7 +80,53 @@ def describe_session(request: SignedInRequest, key: str, body: SummaryIn) -> Ses
     return _envelope(request, session)
 
 
-@router.post("/{key}/actions", response=SessionEnvelope)
-def act_on_session(request: SignedInRequest, key: str, body: SessionActionIn) -> SessionEnvelope:
-    """`attach`, `stop`, or `push` the work that a stopped session saved."""
-    return _envelope(request, actions.perform(body.action, key, actor=request.user))
+@router.post("/{key}/actions", response=SessionActionOut)
+def act_on_session(request: SignedInRequest, key: str, body: SessionActionIn) -> SessionActionOut:
+    """`attach`, `stop`, `push`, `share_link`, `disable_share`, `request_control`,
+    `approve_control`, `deny_control`, `revoke_control`, `enable_multiplayer` or
+    `disable_multiplayer`."""
+    session, token = commands.perform(
+        body.action, key, actor=request.user, requester=body.requester
+    )
+    return SessionActionOut(
+        session=SessionOut.fresh(session, request.user),
+        share_url=token and commands.share_url(request, session, token),
+    )
+
+
+def _managed(request: SignedInRequest, key: str) -> Session:
+    """Who else has access is not for a guest to know, or even to know of."""
+    try:
+        return access_session(request.user, key, need=Access.MANAGE)
+    except Forbidden:
+        raise NotFound(NOT_FOUND) from None
+
+
+@router.get("/{key}/grants", response=GrantsOut)
+def list_grants(request: SignedInRequest, key: str) -> GrantsOut:
+    return GrantsOut.of(_managed(request, key))
+
+
+@router.post("/{key}/grants", response={201: GrantsOut})
+def grant_access(request: SignedInRequest, key: str, body: GrantIn) -> Status[GrantsOut]:
+    session = _managed(request, key)
+    sharing.grant_access(
+        session,
+        actor=request.user,
+        principal=body.principal,
+        role=body.role,
+        seconds=body.expires_in_seconds,
+    )
+    return Status(201, GrantsOut.of(session))
+
+
+@router.delete("/{key}/grants/{path:subject}", response=GrantsOut)
+def revoke_grant(request: SignedInRequest, key: str, subject: str) -> GrantsOut:
+    session = _managed(request, key)
+    sharing.revoke_grant(session, subject, actor=request.user)
+    return GrantsOut.of(session)
+
+
+@link_router.get("/{key}", auth=None, response=SessionEnvelope)
+def get_shared_session(request: HttpRequest, key: str, token: str = "") -> SessionEnvelope:
+    return SessionEnvelope(session=SessionOut.fresh(access_by_link(key, token), None))

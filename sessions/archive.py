@@ -24,7 +24,7 @@ def read(session: Session, item: Item) -> str:
         return ""
 
 
-def transcript(session: Session) -> str:
+def transcript(session: Session, *, with_terminal: bool) -> str:
     workspace = session.workspace
     actions_fields = ["work_key", "work_kind", "work_state", "work_phase", "source_url"]
     facts = {
@@ -49,6 +49,6 @@ def transcript(session: Session) -> str:
     for event in session.events.order_by("id"):
         time = event.created_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
         lines.append(f"- {time} {event.actor}: {event.message}")
-    if screen := printable(read(session, "screen.txt")).strip("\n"):
+    if with_terminal and (screen := printable(read(session, "screen.txt")).strip("\n")):
         lines += ["", "## Terminal", "", *(f"    {line}".rstrip() for line in screen.split("\n"))]
     return "\n".join(lines) + "\n"

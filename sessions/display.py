@@ -14,6 +14,8 @@ STANDINGS = {
 def session_standing(session: Session) -> Standing:
     if not session.is_live:
         return STANDINGS[Status(session.status)]
+    if session.control_requested_by_id:
+        return Standing("Control asked", "needs-you")
     if session.is_taken_over:
         return Standing("Taken over", "needs-you")
     if session.quiet:

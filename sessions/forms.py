@@ -2,6 +2,8 @@ from django import forms
 
 from admin_policy.pages import RepoField
 from sessions.actions import DEFAULT_COMMAND
+from sessions.models import Grant
+from sessions.sharing import DEFAULT_GRANT, LONGEST_GRANT
 
 
 class SessionForm(forms.Form):
@@ -21,3 +23,31 @@ class SessionForm(forms.Form):
         required=False,
         widget=forms.Textarea(attrs={"rows": 4, "autofocus": True, "placeholder": "Optional"}),
     )
+
+
+class GrantForm(forms.Form):
+    principal = forms.CharField(
+        label="Person",
+        widget=forms.TextInput(
+            attrs={
+                "list": "people",
+                "placeholder": "Login or email",
+                "autocomplete": "off",
+                "autofocus": True,
+            }
+        ),
+    )
+    role = forms.ChoiceField(label="Access", choices=Grant.Role.choices)
+    seconds = forms.TypedChoiceField(
+        label="For",
+        coerce=int,
+        initial=DEFAULT_GRANT,
+        choices=[
+            (3600, "1 hour"),
+            (DEFAULT_GRANT, "1 day"),
+            (604_800, "1 week"),
+            (LONGEST_GRANT, "30 days"),
+        ],
+    )
+
+    use_required_attribute = False  # The dialog's other buttons send this form too.

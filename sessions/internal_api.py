@@ -3,6 +3,7 @@
 from http import HTTPStatus
 
 from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.csrf import csrf_exempt
@@ -14,6 +15,7 @@ from sessions.reports import order_for, take_report
 from sessions.wire.orders import Report
 
 
+@login_not_required
 @csrf_exempt
 @require_http_methods(["GET", "POST"])
 def session_for_host(request: HttpRequest, key: str) -> HttpResponse:

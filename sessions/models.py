@@ -1,7 +1,9 @@
 import uuid
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import models
+from django.db.models import OuterRef, Q, Subquery
 from django.urls import reverse
 from django.utils import timezone
 
@@ -61,14 +63,24 @@ class Workspace(models.Model):
 
 class SessionQuerySet(models.QuerySet["Session"]):
     def visible_to(self, user: User) -> "SessionQuerySet":
-        return self.filter(owner=user)
+        """Each comes with `granted_role`, for `access_level`."""
+        grants = Grant.objects.unexpired().filter(user=user)
+        sessions = self.annotate(
+            granted_role=Subquery(grants.filter(session=OuterRef("pk")).values("role"))
+        )
+        if settings.SHARED_TENANCY:
+            return sessions
+        leased = Q(controller=user, control_expires_at__gt=timezone.now())
+        return sessions.filter(Q(owner=user) | Q(pk__in=grants.values("session")) | leased)
 
     def unfinished(self) -> "SessionQuerySet":
         return self.filter(status__in=UNFINISHED)
 
     def with_related(self) -> "SessionQuerySet":
         """All that is needed to show one, less the prompts, which can be large."""
-        related = self.select_related("owner", "workspace__repo", "saved_work")
+        related = self.select_related(
+            "owner", "workspace__repo", "saved_work", "controller", "control_requested_by"
+        )
         return related.defer("prompt", "hand_back_message")
 
 
@@ -101,6 +113,15 @@ class Session(Numbered):
         default=0, help_text="Take-overs and hand-backs so far: odd while a person drives."
     )
 
+    share_digest = models.CharField(max_length=64, blank=True)
+    share_preview = models.CharField(max_length=8, blank=True)
+    multiplayer = models.BooleanField(default=False)
+    control_requested_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    control_requested_at = models.DateTimeField(null=True)
+    controller = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    control_granted_at = models.DateTimeField(null=True)
+    control_expires_at = models.DateTimeField(null=True)
+
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
     last_seen_at = models.DateTimeField(default=timezone.now)
@@ -122,7 +143,7 @@ class Session(Numbered):
         constraints = [
             models.UniqueConstraint(
                 fields=["workspace"],
-                condition=models.Q(status__in=UNFINISHED),
+                condition=Q(status__in=UNFINISHED),
                 name="one_session_at_a_time_in_a_workspace",
             )
         ]
@@ -151,6 +172,10 @@ class Session(Numbered):
         return bool(self.command) or self.is_taken_over
 
     @property
+    def has_lease(self) -> bool:
+        return bool(self.control_expires_at and self.control_expires_at > timezone.now())
+
+    @property
     def attention_reason(self) -> str:
         if self.status in (Status.FAILED, Status.PENDING_ADAPTER):
             return self.problem
@@ -165,6 +190,41 @@ class Session(Numbered):
 
 class SessionEvent(Event):
     session = models.ForeignKey(Session, models.CASCADE, related_name="events")
+
+
+class GrantQuerySet(models.QuerySet["Grant"]):
+    def unexpired(self) -> "GrantQuerySet":
+        return self.filter(expires_at__gt=timezone.now())
+
+
+class Grant(models.Model):
+    """One person's access to someone else's session, for a time."""
+
+    class Role(models.TextChoices):
+        VIEWER = "viewer", "Can watch"
+        CONTROLLER = "controller", "Can type"
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="grants", db_index=False)
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    role = models.CharField(max_length=20, choices=Role)
+    created_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(auto_now_add=True)
+    updated_at = models.DateTimeField(auto_now=True)
+    expires_at = models.DateTimeField()
+
+    objects = GrantQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["session", "user"], name="one_grant_per_person")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.user} as {self.role}"
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires_at <= timezone.now()
 
 
 class SavedWork(models.Model):

@@ -12,7 +12,7 @@ from admin_policy.git import Remote
 from admin_policy.models import Credential, Policy
 from admin_policy.text import headline, shorten
 from sessions import archive
-from sessions.actions import MAX_SUMMARY, log_event
+from sessions.actions import MAX_SUMMARY, announce, log_event
 from sessions.models import STARTING, ChangedFile, SavedWork, Session, Status
 from sessions.wire import job
 from sessions.wire.orders import Changes, Egress, Order, Report, Result
@@ -28,7 +28,7 @@ def order_for(session: Session) -> Order:
     repo = workspace.repo
     stop = not session.is_active
     try:
-        remote, model_key = repo.remote(), Credential.value_of(Credential.Kind.OPENAI)
+        remote, model_key = repo.remote(), Credential.value_of(Credential.Kind.OPENAI, owner)
     except Unavailable as unreadable:
         remote, model_key = Remote(repo.clone_url), ""
         if session.status in STARTING:
@@ -42,8 +42,8 @@ def order_for(session: Session) -> Order:
             base_branch=workspace.starts_from if repo.is_local else workspace.base_branch,
             work_branch=workspace.branch,
             commit_message=session.commit_message,
-            author_name=owner.name or settings.LABEL,
-            author_email=owner.email or "crabfleet@localhost",
+            author_name=owner.git_author[0],
+            author_email=owner.git_author[1],
             prompt=session.prompt,
             command=session.command,
             agent=session.agent,
@@ -93,7 +93,7 @@ def _note_workspace(session: Session, report: Report) -> None:
 def _note_status(session: Session, status: job.Status) -> None:
     shown = {"activity": status.activity, "last_line": status.last_line, "quiet": status.quiet}
     if any(getattr(session, name) != value for name, value in shown.items()):
-        feed.announce(feed.OUTPUT, to=session.owner_id)
+        announce(session, feed.OUTPUT)
     now = timezone.now()
     Session.objects.filter(pk=session.pk).update(heartbeat_at=now, **shown)
     if session.status in STARTING and status.phase != "starting":
@@ -123,6 +123,7 @@ def _end(session: Session, result: Result) -> None:
     session.stopped_at, session.activity, session.quiet = timezone.now(), "idle", False
     if result.changes:  # It may have come and gone while web was away.
         session.started_at = session.started_at or session.stopped_at
+    session.control_requested_by = session.control_requested_at = None
     session.save()
     log_event(session, outcome.reason or f"session {outcome.ending}")
     record_audit("session.ended", actor=None, target=session, detail=outcome.ending)

@@ -5,17 +5,19 @@ from typing import Any, Self
 
 from django.db.models import Count, Prefetch
 from django.db.models.functions import Left
+from django.urls import reverse
 from django.utils import timezone
+from pydantic import Field, StrictInt
 
+from admin_policy.errors import NotFound
 from admin_policy.json_api import Shape, Time
 from admin_policy.models import Event, User
 from admin_policy.schemas import PublicDeploymentOut
-from sessions.access import Access, access_level
+from sessions.access import NOT_FOUND, Access, access_level
 from sessions.host.gateway.routes import REGISTRIES
 from sessions.models import ACTIVE, LIVE, Runtime, Session, SessionEvent, SessionQuerySet, Status
 
 EXCERPT = 500
-TERMINAL_PATH = "/api/terminal/ws"
 
 
 class Capabilities(Shape):
@@ -61,12 +63,13 @@ class SessionFacts(Shape):
     completion_reason: str | None
 
 
-def _facts(session: Session) -> dict[str, Any]:
-    copied = ["runtime", "purpose", "summary", "status", "activity", "last_line", "last_event"]
+def _facts(session: Session, level: Access) -> dict[str, Any]:
+    copied = ["runtime", "purpose", "summary", "status", "activity", "last_event"]
     times = ["created_at", "updated_at", "last_seen_at", "stopped_at"]
     return {
         **{name: getattr(session, name) for name in copied + times},
         "id": session.key,
+        "last_line": session.last_line if level >= Access.WATCH else "",
         "parent_session_id": session.parent_id and Session.key_for(session.parent_id),
         "root_session_id": Session.key_for(session.root_id or session.pk),
         "owner": session.owner.actor,
@@ -94,43 +97,59 @@ class SessionOut(SessionFacts):
     attach_url: str | None
     vnc_url: str | None = None
     codex_ssh: None = None
-    share_mode: str = "private"
-    share_token_preview: str | None = None
-    multiplayer_mode: bool = False
-    control_requested_by: str | None = None
-    control_requested_at: Time | None = None
-    controller: str | None = None
-    control_granted_at: Time | None = None
-    control_expires_at: Time | None = None
+    share_mode: str
+    share_token_preview: str | None
+    multiplayer_mode: bool
+    control_requested_by: str | None
+    control_requested_at: Time | None
+    controller: str | None
+    control_granted_at: Time | None
+    control_expires_at: Time | None
     can_control: bool
     can_manage: bool
-    can_change_multiplayer: bool = False
-    can_request_control: bool = False
+    can_change_multiplayer: bool
+    can_request_control: bool
+    shared_read_only: bool
     logs: list[str]
     log_archive: None = None
 
     @classmethod
-    def of(cls, session: Session, user: User) -> Self:
-        """Takes a session from `for_listing`."""
-        level = access_level(user, session)
+    def of(cls, session: Any, user: User | None) -> Self:
+        """Takes a session from `for_listing`. With no user, it is for a link's holder."""
+        level = access_level(user, session) if user else Access.WATCH
         readable = session.is_live and level >= Access.WATCH
+        requester, leased = session.control_requested_by, session.has_lease
         return cls(
-            **_facts(session),
+            **_facts(session, level),
             command=session.command or f"{session.agent} exec",
-            prompt=session.prompt_excerpt,  # type: ignore[attr-defined]
+            prompt=session.prompt_excerpt,
             profile=session.profile if level >= Access.CONTROL else "",
             pty_available=readable,
-            attach_url=TERMINAL_PATH if readable else None,
+            attach_url=reverse("terminal_socket") if readable else None,
+            share_mode="link_read" if session.share_digest else "private",
+            share_token_preview=session.share_preview or None,
+            multiplayer_mode=session.multiplayer,
+            control_requested_by=requester and requester.actor,
+            control_requested_at=session.control_requested_at,
+            controller=session.controller.actor if leased else None,
+            control_granted_at=session.control_granted_at if leased else None,
+            control_expires_at=session.control_expires_at if leased else None,
             can_control=level >= Access.CONTROL,
             can_manage=level >= Access.MANAGE,
-            logs=[str(event) for event in reversed(session.recent_events)],  # type: ignore[attr-defined]
+            can_change_multiplayer=session.owner == user,
+            can_request_control=bool(user) and session.is_active and level < Access.CONTROL,
+            shared_read_only=user is None,
+            logs=[str(event) for event in reversed(session.recent_events)],
         )
 
     @classmethod
-    def fresh(cls, session: Session, user: User) -> Self:
+    def fresh(cls, session: Session, user: User | None) -> Self:
         """One session as it is now, with its whole prompt."""
-        session = for_listing(Session.objects.filter(pk=session.pk)).get()
-        return cls.of(session, user).model_copy(update={"prompt": session.prompt})
+        sessions = Session.objects.visible_to(user) if user else Session.objects.all()
+        current = for_listing(sessions.filter(pk=session.pk)).first()
+        if current is None:
+            raise NotFound(NOT_FOUND)
+        return cls.of(current, user).model_copy(update={"prompt": current.prompt})
 
 
 def for_listing(sessions: SessionQuerySet) -> SessionQuerySet:
@@ -165,10 +184,11 @@ class FleetSession(SessionFacts):
 
     @classmethod
     def of(cls, session: Session, user: User, log_events: int) -> Self:
+        level = access_level(user, session)
         return cls(
-            **_facts(session),
+            **_facts(session, level),
             active=session.is_active,
-            attachable=session.is_live and access_level(user, session) >= Access.WATCH,
+            attachable=session.is_live and level >= Access.WATCH,
             log_events=log_events,
             attention=bool(session.attention_reason),
             attention_reason=session.attention_reason or None,
@@ -287,3 +307,47 @@ class SessionIn(SummaryIn):
 
 class SessionActionIn(Shape):
     action: str = ""
+    requester: str = Field(default="", description="For `approve_control`: whose subject you saw.")
+
+
+class SessionActionOut(SessionEnvelope):
+    share_url: str | None = Field(default=None, exclude_if=lambda url: url is None)
+
+
+class GrantIn(Shape):
+    principal: str | None = None
+    role: str | None = None
+    expires_in_seconds: StrictInt | None = None
+
+
+class GrantOut(Shape):
+    session_id: str
+    subject: str
+    principal: str
+    role: str
+    created_by_subject: str
+    expires_at: Time
+    created_at: Time
+    updated_at: Time
+
+
+class GrantsOut(Shape):
+    grants: list[GrantOut]
+
+    @classmethod
+    def of(cls, session: Session) -> Self:
+        return cls(
+            grants=[
+                GrantOut(
+                    session_id=session.key,
+                    subject=grant.user.subject,
+                    principal=grant.user.actor,
+                    role=grant.role,
+                    created_by_subject=grant.created_by.subject,
+                    expires_at=grant.expires_at,
+                    created_at=grant.created_at,
+                    updated_at=grant.updated_at,
+                )
+                for grant in session.grants.select_related("user", "created_by").order_by("id")
+            ]
+        )

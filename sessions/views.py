@@ -1,24 +1,30 @@
 from itertools import groupby
 
-from django.contrib.auth.decorators import login_required
-from django.http import HttpResponse
+from django.contrib.auth.decorators import login_not_required
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from admin_policy.models import Credential, Role
+from admin_policy.models import Credential, Role, User
 from admin_policy.pages import done, go_to, refusals_shown_on, render_form
-from admin_policy.signin import SignedInRequest
-from sessions import actions, archive, review
-from sessions.access import Access, access_level, access_session
-from sessions.forms import SessionForm
+from admin_policy.signin.requests import SignedInRequest
+from sessions import actions, archive, commands, review, sharing
+from sessions.access import Access, access_by_link, access_level, access_session, access_terminal
+from sessions.forms import GrantForm, SessionForm
 from sessions.models import ACTIVE, UNFINISHED, SavedWork, Session, Status
 
 RECENTLY_ENDED = 25
 EVENTS_SHOWN = 200
-CONFIRMATIONS = {"stop": "Stopping. The work is being saved.", "push": "Pushed."}
+PEOPLE_OFFERED = 500
+CONFIRMATIONS = {
+    "stop": "Stopping. The work is being saved.",
+    "push": "Pushed.",
+    "request_control": "Asked. You can type as soon as it is approved.",
+}
 
 
-@login_required
 def fleet_page(request: SignedInRequest) -> HttpResponse:
     visible = Session.objects.visible_to(request.user).with_related()
     going = sorted(
@@ -26,7 +32,7 @@ def fleet_page(request: SignedInRequest) -> HttpResponse:
         key=lambda each: (
             each.owner != request.user,
             each.owner_id,
-            not each.attention_reason,
+            not (each.attention_reason or each.control_requested_by),
             -each.pk,
         ),
     )
@@ -37,7 +43,6 @@ def fleet_page(request: SignedInRequest) -> HttpResponse:
     return render(request, "sessions/fleet.html", context)
 
 
-@login_required
 def terminals_page(request: SignedInRequest) -> HttpResponse:
     active = Session.objects.visible_to(request.user).with_related().filter(status__in=ACTIVE)
     sessions = [
@@ -48,20 +53,27 @@ def terminals_page(request: SignedInRequest) -> HttpResponse:
     return render(request, "sessions/terminals.html", {"sessions": sessions})
 
 
-@login_required
-def session_page(request: SignedInRequest, key: str) -> HttpResponse:
-    session = access_session(request.user, key, need=Access.VIEW)
-    context = {"session": session, "events": session.events.order_by("-id")[:EVENTS_SHOWN]}
-    return render(request, "sessions/session.html", context)
+@login_not_required
+def session_page(request: HttpRequest, key: str) -> HttpResponse:
+    user, token = _signed_in(request), request.GET.get("token", "")
+    if token and access_terminal(user, key, token)[1] is None:
+        context = {"session": access_by_link(key, token), "token": token}
+        return render(request, "sessions/shared.html", context)
+    if user is None:
+        return redirect_to_login(request.get_full_path())
+    session = access_session(user, key, need=Access.VIEW)
+    events = session.events.order_by("-id")[:EVENTS_SHOWN]
+    return render(request, "sessions/session.html", {"session": session, "events": events})
 
 
-@login_required
 def new_session(request: SignedInRequest) -> HttpResponse:
     request.user.require_role(Role.MAINTAINER)
     own = Session.objects.filter(owner=request.user).order_by("-id")
     initial = {
         "repo": own.values_list("workspace__repo__name", flat=True).first(),
-        "command": actions.DEFAULT_COMMAND if Credential.is_set(Credential.Kind.OPENAI) else "bash",
+        "command": actions.DEFAULT_COMMAND
+        if Credential.is_set(Credential.Kind.OPENAI, request.user)
+        else "bash",
     }
     form = SessionForm(request.POST or None, initial=initial)
     if form.is_valid():
@@ -71,21 +83,46 @@ def new_session(request: SignedInRequest) -> HttpResponse:
     return render_form(request, "sessions/form.html", {"form": form})
 
 
-@login_required
 @require_POST
 def act_on_session(request: SignedInRequest, key: str) -> HttpResponse:
-    name = request.POST.get("action", "")
-    session = actions.perform(name, key, actor=request.user)
+    name, requester = request.POST.get("action", ""), request.POST.get("requester", "")
+    session, _ = commands.perform(name, key, actor=request.user, requester=requester)
     return done(request, CONFIRMATIONS.get(name, ""), fallback_url=session.get_absolute_url())
 
 
-@login_required
-def last_screen(request: SignedInRequest, key: str) -> HttpResponse:
-    screen = archive.read(access_session(request.user, key, need=Access.WATCH), "screen.txt")
-    return HttpResponse(screen, content_type="text/plain; charset=utf-8")
+@never_cache
+def share(request: SignedInRequest, key: str) -> HttpResponse:
+    """The Share dialog. It stays open, showing the result of each change."""
+    session = access_session(request.user, key, need=Access.MANAGE)
+    action, token = request.POST.get("action"), None
+    form = GrantForm(request.POST if action == "grant" else None)
+    if form.is_valid():
+        with refusals_shown_on(form):
+            sharing.grant_access(session, actor=request.user, **form.cleaned_data)
+            form = GrantForm()
+    elif subject := request.POST.get("revoke"):
+        sharing.revoke_grant(session, subject, actor=request.user)
+    elif action and action != "grant":
+        session, token = commands.perform(action, key, actor=request.user)
+    context = {
+        "session": session,
+        "form": form,
+        "grants": session.grants.select_related("user").order_by("id"),
+        "people": User.objects.filter(is_active=True).exclude(pk=session.owner_id)[:PEOPLE_OFFERED],
+        "share_url": token and commands.share_url(request, session, token),
+    }
+    return render_form(request, "sessions/share.html", context)
 
 
-@login_required
+@login_not_required
+@never_cache
+def last_screen(request: HttpRequest, key: str) -> HttpResponse:
+    session, _ = access_terminal(_signed_in(request), key, request.GET.get("token", ""))
+    return HttpResponse(
+        archive.read(session, "screen.txt"), content_type="text/plain; charset=utf-8"
+    )
+
+
 def diff(request: SignedInRequest, key: str, start: int = 0) -> HttpResponse:
     work = _saved_work(request, key)
     diffs = review.page_of_diffs(work, start)
@@ -100,7 +137,6 @@ def diff(request: SignedInRequest, key: str, start: int = 0) -> HttpResponse:
     return render(request, "sessions/diff.html", context)
 
 
-@login_required
 def file_diff(request: SignedInRequest, key: str, position: int) -> HttpResponse:
     file = get_object_or_404(_saved_work(request, key).files, position=position)
     return render(request, "sessions/file_diff.html", {"key": key, "diff": review.whole_diff(file)})
@@ -108,3 +144,7 @@ def file_diff(request: SignedInRequest, key: str, position: int) -> HttpResponse
 
 def _saved_work(request: SignedInRequest, key: str) -> SavedWork:
     return get_object_or_404(SavedWork, session=access_session(request.user, key, need=Access.VIEW))
+
+
+def _signed_in(request: HttpRequest) -> User | None:
+    return request.user if isinstance(request.user, User) else None

@@ -1,16 +1,21 @@
+from admin_policy.models.access import AllowEntry, ApiToken, FailedSignIn
 from admin_policy.models.base import Event, Numbered
 from admin_policy.models.history import AuditEvent, Change
 from admin_policy.models.policy import Credential, Policy, Reconciliation
 from admin_policy.models.repos import Repo
-from admin_policy.models.users import Role, User
+from admin_policy.models.users import Provider, Role, User
 
 __all__ = [
+    "AllowEntry",
+    "ApiToken",
     "AuditEvent",
     "Change",
     "Credential",
     "Event",
+    "FailedSignIn",
     "Numbered",
     "Policy",
+    "Provider",
     "Reconciliation",
     "Repo",
     "Role",

@@ -1,3 +1,5 @@
+from urllib.parse import urlsplit
+
 from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
@@ -16,6 +18,15 @@ class Role(models.TextChoices):
     OWNER = "owner"
 
 
+class Provider(models.TextChoices):
+    """What a subject starts with."""
+
+    BOOTSTRAP = "bootstrap"
+    GITHUB = "github", "GitHub"
+    PROXY = "proxy"
+    DEV = "dev", "Development"
+
+
 class User(AbstractBaseUser):
     subject = models.CharField(
         max_length=400, unique=True, help_text="Who this is for good. Logins can change hands."
@@ -23,9 +34,25 @@ class User(AbstractBaseUser):
     login = models.CharField(max_length=120, blank=True)
     email = models.EmailField(max_length=320, blank=True)
     name = models.CharField(max_length=200, blank=True)
-    role = models.CharField(max_length=20, choices=Role, default=Role.VIEWER)
+    role = models.CharField(
+        max_length=20, choices=Role, default=Role.VIEWER, help_text="It comes from the allowlist."
+    )
     is_active = models.BooleanField("allowed", default=True)
+    suspended = models.BooleanField(
+        default=False, help_text="Shuts this person out, whatever the allowlist says."
+    )
     created_at = models.DateTimeField(auto_now_add=True)
+
+    verified_emails = models.JSONField(default=list)
+    teams = models.JSONField(default=list)
+    in_org = models.CharField(
+        "member of", max_length=120, blank=True, help_text="The organisation that GitHub confirmed."
+    )
+    sealed_github_token = models.TextField(blank=True, editable=False)
+    github_check_due_at = models.DateTimeField("next check with GitHub", null=True)
+
+    git_name = models.CharField(max_length=200, blank=True)
+    git_email = models.EmailField(max_length=320, blank=True)
 
     objects = BaseUserManager()
 
@@ -37,6 +64,26 @@ class User(AbstractBaseUser):
     @property
     def actor(self) -> str:
         return self.login or self.email or self.subject
+
+    @property
+    def display_name(self) -> str:
+        return self.name or self.actor
+
+    @property
+    def provider(self) -> Provider:
+        return Provider(self.subject.partition(":")[0])
+
+    @property
+    def git_author(self) -> tuple[str, str]:
+        """A commit is public, so a person's own address is used only if they entered it."""
+        if self.provider == Provider.GITHUB:
+            number = self.subject.partition(":")[2]
+            host = urlsplit(settings.GITHUB_SERVER_URL).hostname
+            unlisted = f"{number}+{self.login}@users.noreply.{host}"
+        else:
+            unlisted = "crabfleet@localhost"
+        known_as = settings.LABEL if self.provider == Provider.BOOTSTRAP else self.display_name
+        return self.git_name or known_as, self.git_email or unlisted
 
     @property
     def is_staff(self) -> bool:
@@ -63,8 +110,9 @@ class User(AbstractBaseUser):
         return self.actor
 
     def get_session_auth_hash(self) -> str:
-        """Django ends a sign-in when this changes, so rotating the bootstrap token ends them."""
-        if self.subject != BOOTSTRAP_SUBJECT:
-            return super().get_session_auth_hash()
-        token = settings.DATA_DIR.bootstrap_token()
-        return salted_hmac("bootstrap sign-in", token, algorithm="sha256").hexdigest()
+        """Sign-ins and API tokens end when this changes.
+
+        Nobody has a password. The field holds a random value, which `end_sign_ins` replaces.
+        """
+        token = settings.DATA_DIR.bootstrap_token() if self.subject == BOOTSTRAP_SUBJECT else ""
+        return salted_hmac("sign-in", self.password + token, algorithm="sha256").hexdigest()

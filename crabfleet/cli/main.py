@@ -62,3 +62,16 @@ def link(
     """Print the sign-in link."""
     with explained():
         typer.echo(supervisor.sign_in_link(DataDir.locate(data_dir), rotate=rotate))
+
+
+@app.command()
+def allow(
+    entries: Annotated[list[str], typer.Argument(help="@login, @org/team, or an email address.")],
+    role: Annotated[str, typer.Option(help="viewer, maintainer or owner.")] = "maintainer",
+    data_dir: DataDirOption = None,
+) -> None:
+    """Add people to the allowlist, from the server itself."""
+    data = DataDir.locate(data_dir)
+    with explained():
+        supervisor.require_first_run(data)
+        typer.echo(supervisor.manage(data, "allow", f"--role={role}", "--", *entries), nl=False)

@@ -16,6 +16,7 @@ from markdown_it.token import Token
 
 from cards.display import card_standing, run_standing
 from cards.models import Card, Run
+from sessions.access import Access, access_level
 from sessions.display import session_standing
 from sessions.models import Session
 
@@ -27,6 +28,18 @@ AGE_UNITS = {"d": 86400, "h": 3600, "m": 60}
 @register.simple_tag
 def label() -> str:
     return str(settings.LABEL)
+
+
+@register.simple_tag
+def product_url() -> str:
+    return str(settings.PRODUCT_URL)
+
+
+@register.simple_tag(takes_context=True)
+def my_rights(context: template.Context, session: Session | None) -> dict[str, bool]:
+    """Which controls to show. The actions behind them check for themselves."""
+    level = access_level(context["user"], session) if session else Access.NONE
+    return {each.name.lower(): level >= each for each in Access}
 
 
 @register.simple_tag

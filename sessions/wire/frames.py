@@ -46,7 +46,7 @@ class Flag(IntFlag):
     SNAPSHOT = 2
     EVENTS = 4
     ACKNOWLEDGES = 8
-    SIZE_EVENTS = 16
+    EXTRA_EVENTS = 16
 
 
 class InvalidFrame(ValueError):

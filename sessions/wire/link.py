@@ -16,6 +16,8 @@ OPEN: Final = 1  # The version as one byte, then cols and rows if the viewer set
 INPUT: Final = 2
 RESIZE: Final = 3  # cols, rows
 ACK: Final = 4  # A count of output bytes that the viewer has drawn.
+NAME: Final = 5  # Who the viewer is; empty for a link's holder.
+SUBMIT: Final = 6  # Input that is a whole line: any Ctrl-Us, the text, and its line ending.
 
 # From the keeper.
 OUTPUT: Final = 10
@@ -23,6 +25,7 @@ ACCEPTED: Final = 11  # Each INPUT gets this or REJECTED, in order.
 REJECTED: Final = 12  # The reason.
 SIZE: Final = 13  # cols, rows; both 0 while the output is plain text that suits any width.
 CLOSED: Final = 14  # The reason.
+PRESENCE: Final = 15  # JSON: who is watching and typing.
 
 # Viewers acknowledge in steps of this size: smaller counts would only wake the keeper for nothing.
 ACK_STEP: Final = 16 * 1024

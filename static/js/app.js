@@ -43,6 +43,12 @@ addEventListener("click", ({ target }) => {
   if (opener) document.getElementById(opener.dataset.opens).showModal();
 });
 
+addEventListener("click", async ({ target }) => {
+  if (!target.dataset.copies) return;
+  await navigator.clipboard.writeText(document.getElementById(target.dataset.copies).value);
+  toast("Copied.");
+});
+
 addEventListener("keydown", (event) => {
   const { key, target } = event;
   const modified = event.ctrlKey || event.metaKey;

@@ -2,9 +2,8 @@
 const keyOf = (form) => `draft ${form.dataset.draft}`;
 
 export function restoreDrafts() {
-  for (const form of document.querySelectorAll("form[data-draft]")) {
-    const field = form.querySelector("textarea");
-    field.value ||= sessionStorage.getItem(keyOf(form)) ?? "";
+  for (const field of document.querySelectorAll("form[data-draft] textarea")) {
+    field.value ||= sessionStorage.getItem(keyOf(field.form)) ?? "";
   }
 }
 

@@ -3,7 +3,7 @@ function signInFromLink() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (!token) return;
   history.replaceState(null, "", location.pathname + location.search);
-  const form = document.querySelector("form");
+  const form = document.getElementById("bootstrap");
   form.elements.token.value = token;
   form.submit();
 }

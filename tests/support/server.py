@@ -1,5 +1,6 @@
 """A real `crabfleet up`, with its web, worker, beat and host, driven through the front door."""
 
+import copy
 import signal
 import subprocess
 import sys
@@ -17,7 +18,7 @@ MARKS = {"web": "crabfleet.webserver", "worker": "worker", "beat": "beat", "host
 
 
 class Server:
-    def __init__(self, folder, *, program=CRABFLEET, user=None, **environment):
+    def __init__(self, folder, *, program=CRABFLEET, user=None, port=0, **environment):
         self.folder = Path(folder)
         self.data = self.folder / "data"
         self.home = self.folder / "home"
@@ -25,7 +26,7 @@ class Server:
         self.program = program
         self.as_user = {"user": user, "group": user, "extra_groups": []} if user else {}
         self.environment = clean_environment(HOME=str(self.home), **environment)
-        self.port = 0
+        self.port = port
         self.process = None
         self.api = None
 
@@ -56,11 +57,23 @@ class Server:
         assert self.process.poll() is None, self.logs()
         self.link = self.output.partition("Sign in: ")[2].split()[0]
         self.url, _, self.token = self.link.partition("/login#token=")
-        self.port = int(self.url.rpartition(":")[2])
+        self.port = self.port or int(self.url.rpartition(":")[2])
         if self.api is None:
-            self.api = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
-            self.call("POST", "/api/login/token", token=self.token)
+            self.sign_in("/api/login/token", token=self.token)
         return self
+
+    def sign_in(self, path, **credentials):
+        self.api = httpx.Client(
+            base_url=f"http://127.0.0.1:{self.port}", timeout=60, trust_env=False
+        )
+        cookie = self.api.post(path, json=credentials).cookies["crabbox_session"]
+        self.api.headers["Cookie"] = f"crabbox_session={cookie}"
+
+    def as_person(self, login, role="maintainer", name=None):
+        """The same server, driven by someone else. It needs development login."""
+        other = copy.copy(self)
+        other.sign_in("/api/login/dev", id=login, role=role, name=name)
+        return other
 
     @property
     def output(self):
@@ -170,9 +183,10 @@ class Server:
                 self.ended(session["id"])
 
     def terminal(self, session="", **options):
-        cookie = f"crabbox_session={self.api.cookies['crabbox_session']}"
         url = f"ws://127.0.0.1:{self.port}/api/terminal/ws"
-        return Terminal(url, session, additional_headers={"Cookie": cookie}, **options)
+        return Terminal(
+            url, session, additional_headers={"Cookie": self.api.headers["Cookie"]}, **options
+        )
 
     def shell(self, repo, **fields):
         """A terminal on a new shell session, at its prompt."""

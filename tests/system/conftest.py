@@ -28,7 +28,8 @@ def registry():
 def shared_server(tmp_path_factory, model, registry, git_host):
     github = {"GITHUB_SERVER_URL": git_host.url, "GITHUB_TOKEN": TOKEN}
     folder = tmp_path_factory.mktemp("server")
-    with Server(folder, **model.settings, **registry.settings, **github) as server:
+    settings = model.settings | registry.settings | github | {"CRABFLEET_DEV_LOGIN_ENABLED": "true"}
+    with Server(folder, **settings) as server:
         yield server
 
 
@@ -59,14 +60,27 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
-    errors = []
-    with browser.new_context(viewport={"width": 1360, "height": 800}) as context:
-        page = context.new_page()
+def new_page(browser):
+    """Each page is another person's browser."""
+    errors, contexts = [], []
+
+    def new_page():
+        size = {"width": 1360, "height": 800}
+        contexts.append(browser.new_context(viewport=size, ignore_https_errors=True))
+        page = contexts[-1].new_page()
         page.on("dialog", lambda dialog: dialog.accept())
         page.on("pageerror", lambda error: errors.append(error))
         page.on(
             "console", lambda line: "Content Security" in line.text and errors.append(line.text)
         )
-        yield page
+        return page
+
+    yield new_page
+    for context in contexts:
+        context.close()
     assert errors == []
+
+
+@pytest.fixture
+def page(new_page):
+    return new_page()

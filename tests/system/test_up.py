@@ -10,6 +10,7 @@ import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from tests.support.environment import clean_environment
 from tests.support.server import Server
 from tests.support.terminal import ERROR
 
@@ -35,6 +36,47 @@ def test_a_taken_port_is_named_and_nothing_is_made(tmp_path):
         f"Port {port} is taken by another program. Choose another with --port.\n",
     )
     assert not (tmp_path / "data").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "named"),
+    [
+        ("CRABFLEET_TENANCY_MODE", "open", None),
+        ("CRABFLEET_LABEL", "x" * 81, None),
+        ("CRABFLEET_CANONICAL_URL", "http://fleet.test", None),
+        ("CRABFLEET_PRODUCT_URL", "javascript:alert(1)", None),
+        ("CRABFLEET_DEV_LOGIN_ENABLED", "maybe", None),
+        ("CRABFLEET_REGISTRY_MIRRORS", "pypi.org", None),
+        ("OPENAI_BASE_URL", "localhost:1234", None),
+        ("GITHUB_REDIRECT_URI", "https://fleet.test/callback", None),
+        ("GITHUB_CLIENT_ID", "alone", "GITHUB_CLIENT_SECRET"),
+        ("CRABFLEET_TRUSTED_PROXY_AUTO_ROLE", "owner", None),
+        ("CRABFLEET_TRUSTED_PROXY_SECRET", "alone", "CRABFLEET_TRUSTED_PROXY_ORIGIN"),
+        ("CRABFLEET_TRUSTED_PROXY_ORIGIN", "https://fleet.test", "CRABFLEET_TRUSTED_PROXY_SECRET"),
+    ],
+)
+def test_an_invalid_setting_stops_start_up_and_is_named(tmp_path, name, value, named):
+    result = Server(tmp_path, **{name: value}).command("up", "--port", "0")
+
+    assert result.returncode == 1
+    assert result.stderr.startswith(f"{named or name} must ")
+    assert result.stderr.count("\n") == 1
+
+
+def test_production_settings_pass_djangos_deployment_check(tmp_path):
+    def check(**settings):
+        environment = clean_environment(
+            CRABFLEET_DATA_DIR=str(tmp_path),
+            CRABFLEET_CANONICAL_URL="https://fleet.test",
+            **settings,
+        )
+        command = [sys.executable, MANAGE, "check", "--deploy", "--fail-level=WARNING"]
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    assert "no issues" in check().stdout
+    assert (
+        "CRABFLEET_DEV_LOGIN_ENABLED cannot be on" in check(CRABFLEET_DEV_LOGIN_ENABLED="1").stderr
+    )
 
 
 def test_secrets_are_private_and_the_server_listens_on_loopback_only(server):

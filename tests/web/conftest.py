@@ -1,9 +1,11 @@
 """These tests call Django in this process. No host runs, so they send its reports themselves."""
 
+import zlib
+
 import pytest
 from django.test import Client
 
-from admin_policy.models import Role, User
+from admin_policy.models import AllowEntry, Role, User
 from admin_policy.repos import enable_repo
 from sessions.wire.job import Outcome, Status
 from sessions.wire.orders import ChangedFile, Changes, Report, Result
@@ -14,7 +16,9 @@ class Person(Client):
 
     def __init__(self, login, role):
         super().__init__()
-        self.user = User.objects.create(subject=f"dev:{login}", login=login, role=role)
+        subject = f"github:{zlib.crc32(login.encode())}"
+        self.user = User.objects.create(subject=subject, login=login, role=role)
+        AllowEntry.objects.create(value=f"@{login}", role=role, account=self.user)
         self.force_login(self.user)
 
     def send(self, method, path, /, **body):
@@ -70,6 +74,7 @@ class Host(Client):
 @pytest.fixture(autouse=True)
 def _deployment(db, settings, tmp_path):
     settings.OPENAI_API_KEY = "sk-test"
+    settings.GITHUB_CLIENT_ID = "client"
     archives = {**settings.STORAGES["default"]["OPTIONS"], "location": tmp_path / "archives"}
     settings.STORAGES = settings.STORAGES | {
         "default": settings.STORAGES["default"] | {"OPTIONS": archives}

@@ -1,7 +1,10 @@
-import pytest
+from datetime import timedelta
 
-from admin_policy.models import Role
-from tests.web.conftest import Person
+import pytest
+from django.test import Client
+from django.utils import timezone
+
+from admin_policy.models import ApiToken, FailedSignIn
 
 
 @pytest.fixture
@@ -59,35 +62,100 @@ def test_admin_uses_the_same_sign_in_and_is_for_owners(client, maintainer):
     assert maintainer.get("/admin/", follow=True).status_code == 403
 
 
-def test_nobody_sees_anothers_card_or_session_not_even_an_owner(owner, maintainer, host, running):
-    card, session = running(maintainer)
-    host.end(session)
+def test_failed_sign_ins_are_limited_for_each_address(client, token, settings):
+    settings.PUBLIC_URL = "https://fleet.test"
 
-    for path in [
-        f"/api/cards/{card}",
-        f"/api/cards/{card}/runs",
-        f"/app/cards/{card}",
-        f"/app/cards/{card}/edit",
-        *(f"/api/interactive-sessions/{session}{rest}" for rest in ("", "/logs", "/transcript")),
-        *(f"/app/sessions/{session}{rest}" for rest in ("", "/screen", "/diff/from/0")),
-    ]:
-        assert (maintainer.get(path).status_code, owner.get(path).status_code) == (200, 404), path
-    for path in ("/api/state", "/api/cards", "/api/interactive-sessions", "/app", "/app/fleet"):
-        assert b"-101" in maintainer.get(path).content
-        assert b"-101" not in owner.get(path).content
-    assert owner.send("post", f"/api/cards/{card}/actions", action="retry").json() == {
-        "error": "card not found"
-    }
+    def attempt(guess, forwarded_for):
+        headers = {"X-Forwarded-For": forwarded_for}
+        return client.post(
+            "/api/login/token", {"token": guess}, "application/json", headers=headers
+        ).status_code
+
+    # The first address is the client's own claim; the proxy added the last.
+    assert [attempt("guess", f"10.0.0.{n}, 192.0.2.1") for n in range(11)] == [401] * 10 + [429]
+    assert attempt(token, "192.0.2.1") == 429
+    assert (
+        client.post(
+            "/login", {"token": token}, headers={"X-Forwarded-For": "192.0.2.1"}
+        ).status_code
+        == 429
+    )
+    assert attempt(token, "192.0.2.2") == 200
+    FailedSignIn.objects.update(created_at=timezone.now() - timedelta(minutes=11))
+    assert attempt(token, "192.0.2.1") == 200
 
 
-def test_roles_limit_what_people_can_change(maintainer, repo):
-    viewer = Person("viewer", Role.VIEWER)
+def test_a_new_bootstrap_token_ends_its_sign_ins_and_tokens_but_keeps_its_work(settings, repo):
+    def sign_in():
+        client = Client()
+        client.post(
+            "/api/login/token", {"token": settings.DATA_DIR.bootstrap_token()}, "application/json"
+        )
+        return client
 
-    assert viewer.send("post", "/api/cards", repo="acme/demo", prompt="x").status_code == 403
-    assert viewer.send("post", "/api/interactive-sessions", repo="acme/demo").status_code == 403
-    assert maintainer.send("put", "/api/admin/policy", cap=3).status_code == 403
-    assert maintainer.send("post", "/api/admin/repos", repo="/").status_code == 403
-    assert maintainer.delete("/api/admin/repos/acme/demo").status_code == 403
+    before = sign_in()
+    before.post("/api/cards", {"repo": "acme/demo", "prompt": "Mine"}, "application/json")
+    secret = before.post("/api/tokens", {"name": "script"}, "application/json").json()["token"]
+
+    settings.DATA_DIR.replace_secret("bootstrap-token", "rotated")
+
+    assert before.get("/api/cards").status_code == 401
+    assert (
+        Client().get("/api/cards", headers={"Authorization": f"Bearer {secret}"}).status_code == 401
+    )
+    assert [card["prompt"] for card in sign_in().get("/api/cards").json()["cards"]] == ["Mine"]
+
+
+def test_development_login_is_for_localhost_when_it_is_switched_on(settings):
+    local = Client(headers={"Host": "localhost:8400"})
+
+    def sign_in(**options):
+        return local.post(
+            "/api/login/dev",
+            {"id": "Ada", "name": "Ada L", "role": "viewer"},
+            "application/json",
+            **options,
+        )
+
+    assert sign_in().status_code == 404
+    settings.DEV_LOGIN = True
+    assert sign_in(headers={"Host": "testserver"}).status_code == 404
+    assert sign_in(headers={"X-Forwarded-For": "192.0.2.1"}).status_code == 404
+    assert sign_in(REMOTE_ADDR="192.0.2.1").status_code == 404
+    user = sign_in().json()["user"]
+    assert (user["subject"], user["name"], user["role"]) == ("dev:ada", "Ada L", "viewer")
+    assert local.get("/api/session").json()["auth"]["devIdentity"]
+    settings.DEV_LOGIN = False
+    assert local.get("/api/session").status_code == 403
+
+
+def test_a_personal_token_is_hashed_works_for_pages_and_can_be_revoked(maintainer, owner, repo):
+    issued = maintainer.ok("post", "/api/tokens", name="laptop")
+    script = Client(headers={"Authorization": f"bearer  {issued['token']}"})
+    card = {"repo": "acme/demo", "prompt": "x"}
+
+    assert (
+        issued["token"]
+        not in str(list(ApiToken.objects.values())) + maintainer.get("/api/tokens").text
+    )
+    assert script.get("/api/session").json()["user"]["login"] == "maintainer"
+    assert script.get("/app/fleet").status_code == 200
+    assert script.post("/api/cards", card, "application/json").status_code == 201
+    assert (
+        script.post(
+            "/api/cards", card, "application/json", headers={"Origin": "https://elsewhere.test"}
+        ).status_code
+        == 403
+    )
+    assert owner.delete(f"/api/tokens/{issued['id']}").status_code == 404
+    maintainer.ok("delete", f"/api/tokens/{issued['id']}")
+    assert [script.get("/api/session").status_code for _ in range(11)] == [401] * 10 + [429]
+
+
+def test_another_services_bearer_does_not_hide_the_cookie(owner):
+    assert (
+        owner.get("/api/session", headers={"Authorization": "Bearer eyJhbGciOi"}).status_code == 200
+    )
 
 
 def test_only_the_host_can_read_an_order(owner, host, running):

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from sessions.wire.orders import Egress
 
 NO_MODEL_KEY = (
-    "No model key is set. Add an OpenAI key under Admin > Credentials, "
+    "No model key is set. Add an OpenAI key in Settings or under Admin > Credentials, "
     "or start Crabfleet with OPENAI_API_KEY."
 )
 MODEL_PREFIX = "/openai/v1"

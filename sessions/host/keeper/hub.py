@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from sessions.host.keeper.presence import Presence
 from sessions.host.keeper.pty import Pty
 from sessions.host.keeper.screen import Screen
 from sessions.host.keeper.viewer import Viewer
@@ -16,6 +17,7 @@ PATIENCE = 0.5
 class Hub:
     def __init__(self) -> None:
         self.screen = Screen(self._answer_query)
+        self.presence = Presence()
         self.last_output_at = time.monotonic()
         self.has_had_input = False
         self._viewers: set[Viewer] = set()

@@ -14,6 +14,7 @@ SCROLLBACK_BYTES = 4 * 1024 * 1024
 LONGEST_SEQUENCE = 64 * 1024
 # What programs are told when they ask; static/js/terminal/view.js draws with the same two.
 FOREGROUND, BACKGROUND = (0xD6, 0xDA, 0xE1), (0x0E, 0x10, 0x14)
+BRACKETED_PASTE = 2004
 CANCEL = b"\x18"
 QUERY = re.compile(
     rb"\x1b(?:Z|\[(?:\??\d*n|[>=]?0?c|\?u|>0?q|\??\d+\$p)"
@@ -73,6 +74,14 @@ class Screen:
 
     def flowing_text(self) -> bytes:
         return flowing_text(self._terminal)
+
+    def keys_to_submit(self, line: bytes) -> bytes:
+        """Codex takes an Enter that comes with other text as pasted, unless the paste is marked."""
+        if not self._terminal.mode(BRACKETED_PASTE):
+            return line
+        text = line.lstrip(b"\x15").rstrip(b"\r\n")
+        clear, _, ending = line.partition(text)
+        return b"%s\x1b[200~%s\x1b[201~%s" % (clear, text, ending)
 
     def last_line(self) -> str:
         """The latest line of output, which is above the cursor: its own line is a prompt."""

@@ -17,6 +17,7 @@ MAX_BEHIND = 1024 * 1024
 SNAPSHOT_PIECE = 256 * 1024
 # An echo usually follows within this time, and then one write carries it and the receipt.
 RECEIPT_DELAY = 0.002
+NOT_TYPING = (b"\x1b[I", b"\x1b[O", b"\x1b[<", b"\x1b[M")  # Focus and mouse reports.
 FULL_RESET = b"\x18\x1bc\x1b[3J"
 
 
@@ -27,6 +28,7 @@ class Viewer(asyncio.BufferedProtocol):
     def __init__(self, hub: "Hub") -> None:
         self._hub = hub
         self._decoder = link.Decoder()
+        self._name = ""
         self._undrawn = 0
         self._allowance = MAX_BEHIND
         self._skipping = False
@@ -43,18 +45,25 @@ class Viewer(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._hub.leave(self)
+        self._hub.presence.leave(self._tell)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._inbound
 
     def buffer_updated(self, nbytes: int) -> None:
         for kind, payload in self._decoder.feed(self._inbound[:nbytes]):
-            if kind == link.INPUT:
-                self._hub.type(payload, self._give_receipt)
+            if kind == link.INPUT or kind == link.SUBMIT:
+                keys = payload if kind == link.INPUT else self._hub.screen.keys_to_submit(payload)
+                self._hub.type(keys, self._give_receipt)
+                if not keys.startswith(NOT_TYPING):
+                    self._hub.presence.note_typing(self._name)
             elif kind == link.ACK:
                 self._acknowledge(COUNT.unpack(payload)[0])
             elif kind == link.RESIZE:
                 self._hub.resize(*SIZE.unpack(payload))
+            elif kind == link.NAME:
+                self._name = payload.decode()
+                self._hub.presence.arrive(self._tell, self._name)
             elif kind == link.OPEN:
                 self._open(payload[0], payload[1:])
 
@@ -104,6 +113,10 @@ class Viewer(asyncio.BufferedProtocol):
                 self._skipping = False
                 self.redraw()
         self._hub.pace()
+
+    def _tell(self, news: bytes) -> None:
+        if self._transport.get_write_buffer_size() < MAX_BEHIND:
+            self._send(news)
 
     def _give_receipt(self, delivered: bool) -> None:
         refusal = b"the terminal is not taking input"

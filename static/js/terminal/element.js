@@ -3,16 +3,18 @@ import { toast } from "../toasts.js";
 import { Type, join, leave, numbers, send } from "./hub.js";
 import { View } from "./view.js";
 
-const FLAGS = 1 | 4 | 8 | 16; // Output, events, acknowledgements, and the terminal's size.
+const FLAGS = 1 | 4 | 8 | 16; // Output, events, acknowledgements, and size and presence.
 const INPUT_PIECE = 64 * 1024;
 const MOST_UNANSWERED = 8;
 const RETRY_MS = 1500;
+const FOR_GOOD = /revoked|not found|^session is/;
 
 const encoder = new TextEncoder();
 
 class CrabTerminal extends HTMLElement {
   #view = null;
   #note = null;
+  #presence = null;
   #observer = new ResizeObserver(() => this.#resized());
   #joined = false;
   #subscription = null; // A new object for each one, so that late acknowledgements are dropped.
@@ -89,6 +91,8 @@ class CrabTerminal extends HTMLElement {
         this.#sharedSize = event.cols && [event.cols, event.rows];
         this.#layOut();
       });
+    } else if (event.type === "presence") {
+      this.#showPresence(event);
     } else if (event.type === "closed") {
       this.#retry(event.reason);
     } else if (event.type.startsWith("input-")) {
@@ -96,6 +100,16 @@ class CrabTerminal extends HTMLElement {
       this.#unanswered -= 1;
       this.#sendInput();
     }
+  }
+
+  /** Alone, there is nothing to say. */
+  #showPresence({ people, guests }) {
+    const labels = people.map(({ name, typing }) => [typing ? `${name} is typing` : name, typing]);
+    if (guests) labels.push([`${guests} by link`, false]);
+    const chips = labels.map(([textContent, typing]) =>
+      Object.assign(document.createElement("li"), { textContent, className: typing ? "is-typing" : "" }),
+    );
+    this.#presence.replaceChildren(...(chips.length > 1 ? chips : []));
   }
 
   #resized() {
@@ -108,7 +122,10 @@ class CrabTerminal extends HTMLElement {
   #create() {
     const viewport = Object.assign(document.createElement("div"), { className: "terminal-viewport" });
     this.#note = Object.assign(document.createElement("p"), { className: "terminal-note", role: "status" });
-    this.replaceChildren(viewport, this.#note);
+    this.#presence = Object.assign(document.createElement("ul"), { ariaLabel: "Watching now" });
+    const corner = Object.assign(document.createElement("div"), { className: "terminal-corner" });
+    corner.append(this.#presence, this.#note);
+    this.replaceChildren(viewport, corner);
     this.#view = new View(viewport);
     this.terminal.onData((text) => this.#type(encoder.encode(text)));
     this.terminal.onBinary((text) => this.#type(Uint8Array.from(text, (byte) => byte.charCodeAt(0))));
@@ -135,6 +152,11 @@ class CrabTerminal extends HTMLElement {
 
   #retry(reason) {
     this.#end(reason.charAt(0).toUpperCase() + reason.slice(1));
+    if (FOR_GOOD.test(reason)) {
+      leave(this.session, this);
+      this.#joined = false;
+      return;
+    }
     setTimeout(() => {
       if (this.#view && this.hasAttribute("live") && !this.#subscription) join(this.session, this);
     }, RETRY_MS);
@@ -146,6 +168,7 @@ class CrabTerminal extends HTMLElement {
     this.#unanswered = 0;
     this.#allowInput(false);
     this.#note.textContent = note;
+    this.#presence.replaceChildren();
   }
 
   #draw(output) {

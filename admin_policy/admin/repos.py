@@ -1,37 +1,16 @@
-from typing import Any, cast
+from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 
-from admin_policy import policy, repos
+from admin_policy import repos
+from admin_policy.admin.base import SECRET_INPUT, ConsolePage, NeverDeleted, acting_user
 from admin_policy.inputs import clean_branch
-from admin_policy.models import AuditEvent, Credential, Policy, Repo, User
+from admin_policy.models import Repo
 from admin_policy.pages import refusals_shown_on
 
-SECRET_INPUT = forms.PasswordInput(attrs={"autocomplete": "off", "class": "vTextField"})
 WIDE_INPUT = forms.TextInput(attrs={"class": "vLargeTextField", "autofocus": True})
-
-
-def acting_user(request: HttpRequest) -> User:
-    return cast(User, request.user)
-
-
-class NeverDeleted:
-    def has_delete_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
-        return False
-
-
-class NeverAdded:
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-
-class ReadOnly(NeverAdded, NeverDeleted):
-    def has_change_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
-        return False
 
 
 class RepoForm(forms.ModelForm[Repo]):
@@ -85,7 +64,7 @@ class ChangeRepoForm(RepoForm):
 
 
 @admin.register(Repo)
-class RepoAdmin(NeverDeleted, admin.ModelAdmin[Repo]):
+class RepoAdmin(NeverDeleted, ConsolePage[Repo]):
     list_display = ["name", "clone_url", "default_branch", "enabled"]
     list_filter = ["enabled"]
     search_fields = ["name", "clone_url"]
@@ -116,58 +95,3 @@ class RepoAdmin(NeverDeleted, admin.ModelAdmin[Repo]):
 
     def save_model(self, request: HttpRequest, obj: Repo, form: Any, change: bool) -> None:
         repos.save_repo(obj, actor=acting_user(request))
-
-
-@admin.register(Policy)
-class PolicyAdmin(NeverAdded, NeverDeleted, admin.ModelAdmin[Policy]):
-    def changelist_view(
-        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
-    ) -> HttpResponse:
-        return redirect("admin:admin_policy_policy_change", Policy.current().pk)
-
-    def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:
-        policy.save_policy(obj, actor=acting_user(request))
-
-
-class CredentialForm(forms.ModelForm[Credential]):
-    secret = forms.CharField(
-        widget=SECRET_INPUT,
-        help_text="It is stored encrypted, never shown again, and never enters a sandbox.",
-    )
-
-    class Meta:
-        model = Credential
-        fields = ["kind"]
-
-    def clean(self) -> None:
-        # Django's check for a second row of one kind is left out: a new key replaces the old.
-        if "secret" in self.cleaned_data:
-            with refusals_shown_on(self):
-                policy.clean_secret(self.cleaned_data["secret"])
-
-
-@admin.register(Credential)
-class CredentialAdmin(admin.ModelAdmin[Credential]):
-    form = CredentialForm
-    list_display = ["kind", "updated_at"]
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Credential | None = None) -> list[str]:
-        return ["kind"] if obj else []
-
-    def save_model(self, request: HttpRequest, obj: Credential, form: Any, change: bool) -> None:
-        secret = form.cleaned_data["secret"]
-        obj.pk = policy.set_credential(obj.kind, secret, actor=acting_user(request)).pk
-
-    def delete_model(self, request: HttpRequest, obj: Credential) -> None:
-        policy.remove_credential(obj, actor=acting_user(request))
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Credential]) -> None:
-        for credential in queryset:
-            self.delete_model(request, credential)
-
-
-@admin.register(AuditEvent)
-class AuditEventAdmin(ReadOnly, admin.ModelAdmin[AuditEvent]):
-    list_display = ["created_at", "actor", "action", "target", "detail"]
-    list_filter = ["action"]
-    search_fields = ["actor", "action", "target", "detail"]

@@ -1,0 +1,153 @@
+"""Changes to people: arriving from GitHub, being checked again, and what they set themselves."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import transaction
+from django.db.models import ManyToOneRel, Q
+from django.utils import timezone
+
+from admin_policy import allowlist, feed, github, tokens
+from admin_policy.audit import record_audit
+from admin_policy.encryption import seal, unseal
+from admin_policy.errors import BadInput, Forbidden, Unavailable
+from admin_policy.inputs import clean_line
+from admin_policy.models import AllowEntry, Provider, Role, User
+from admin_policy.text import one_line
+
+CHECK_EVERY = timedelta(minutes=15)
+RETRY_AFTER = timedelta(minutes=2)
+
+
+def find_person(principal: str | None) -> User:
+    """The one allowed user with this login, email address or subject."""
+    name = clean_line(principal, "principal", 320, required=True)
+    named = (
+        Q(login__iexact=name.removeprefix("@") or name) | Q(email__iexact=name) | Q(subject=name)
+    )
+    matches = list(User.objects.filter(named, is_active=True)[:2])
+    if not matches:
+        raise BadInput(f"nobody called “{one_line(name, 60)}” has signed in here")
+    if len(matches) > 1:
+        subjects = " or ".join(match.subject for match in matches)
+        raise BadInput(f"“{one_line(name, 60)}” could be more than one person; write {subjects}")
+    return matches[0]
+
+
+@transaction.atomic
+def admit_from_github(account: github.Account, token: str, giver: User | None = None) -> User:
+    """Nothing is kept of someone who is refused. `giver` is the bootstrap user, handing over."""
+    user, _ = User.objects.get_or_create(subject=f"{Provider.GITHUB}:{account.id}")
+    user.sealed_github_token = seal(token)
+    _record(user, account)
+    if settings.GITHUB_ORG and not account.in_org:
+        raise Forbidden(f"@{account.login} is not an active member of {settings.GITHUB_ORG}")
+    if giver:
+        _hand_over(giver, user)
+    if not allowlist.apply_to(user):
+        raise Forbidden(f"@{account.login} is not on the allowlist; ask an owner to add you")
+    return user
+
+
+def _record(user: User, account: github.Account) -> None:
+    user.login, user.name = account.login, account.name
+    user.email = next(iter(account.verified_emails), "")
+    user.verified_emails, user.in_org, user.teams = (
+        account.verified_emails,
+        account.in_org,
+        account.teams,
+    )
+    user.github_check_due_at = timezone.now() + CHECK_EVERY
+    user.save()
+    # Whoever had this login before has given it up.
+    on_github = User.objects.filter(subject__startswith=f"{Provider.GITHUB}:")
+    on_github.filter(login__iexact=account.login).exclude(pk=user.pk).update(login="")
+    allowlist.hold_login(user)
+
+
+def _hand_over(giver: User, heir: User) -> None:
+    if giver.provider != Provider.BOOTSTRAP:
+        raise Forbidden("only the bootstrap user can hand its work over")
+    entry = f"@{heir.login.lower()}"
+    allowlist.allow({entry: Role.OWNER}, actor=giver)
+    AllowEntry.objects.filter(value=entry).update(account=heir)
+    heir.refresh_from_db()
+    giver.credentials.filter(kind__in=heir.credentials.values("kind")).delete()
+    tokens.tokens_of(giver).update(issued_under=heir.get_session_auth_hash())
+    # Everything that has an owner, in whichever app.
+    for relation in User._meta.get_fields(include_hidden=True):
+        if isinstance(relation, ManyToOneRel) and relation.field.name == "owner":
+            relation.field.model._default_manager.filter(owner=giver).update(owner=heir)
+    record_audit("bootstrap.handed_over", actor=giver, target=heir)
+    feed.announce(feed.ACCESS)
+
+
+def claim_due_checks() -> list[int]:
+    """The GitHub users to check now. Each is put off a little, in case its check fails."""
+    now = timezone.now()
+    due = list(
+        User.objects.filter(is_active=True, github_check_due_at__lte=now).values_list(
+            "pk", flat=True
+        )
+    )
+    User.objects.filter(pk__in=due).update(github_check_due_at=now + RETRY_AFTER)
+    return due
+
+
+def check_with_github(user_id: int) -> None:
+    sealed = User.objects.get(pk=user_id).sealed_github_token
+    try:
+        token = unseal(sealed)
+    except Unavailable:
+        token = ""
+    try:
+        account = github.account_of(token) if token else None
+    except Unavailable:
+        return  # An outage says nothing about the person, so what we knew still stands.
+    except github.TokenRevoked:
+        account = None
+    with transaction.atomic():
+        user = User.objects.select_for_update().get(pk=user_id)
+        if user.sealed_github_token != sealed:
+            return  # They signed in again meanwhile.
+        if account:
+            _record(user, account)
+        else:
+            # What GitHub can no longer be asked about cannot be relied on.
+            user.verified_emails, user.in_org, user.teams = [], "", []
+            user.sealed_github_token, user.github_check_due_at = "", None
+            user.save()
+        allowlist.apply_to(user)
+
+
+@transaction.atomic
+def set_suspended(user: User, suspended: bool, *, actor: User) -> None:
+    actor.require_role(Role.OWNER)
+    if user.provider == Provider.BOOTSTRAP or user == actor:
+        raise BadInput("you cannot suspend yourself, or the bootstrap user")
+    user.suspended = suspended
+    user.save(update_fields=["suspended"])
+    record_audit("user.suspended" if suspended else "user.restored", actor=actor, target=user)
+    allowlist.apply_to(user, actor=actor)
+
+
+@transaction.atomic
+def sign_out_everywhere(user: User, *, actor: User) -> None:
+    actor.require_role(Role.OWNER)
+    allowlist.end_sign_ins(user)
+    record_audit("user.sign_ins_ended", actor=actor, target=user)
+
+
+def set_git_author(name: str | None, email: str | None, *, actor: User) -> None:
+    name, email = clean_line(name, "name", 200), clean_line(email, "email", 320)
+    if name and (set(name) & set("<>") or not any(map(str.isalnum, name))):
+        raise BadInput("git needs a name with a letter or digit in it, and no angle brackets")
+    try:
+        if email:
+            validate_email(email)
+    except ValidationError:
+        raise BadInput(f"“{one_line(email, 60)}” is not an email address") from None
+    actor.git_name, actor.git_email = name, email
+    actor.save(update_fields=["git_name", "git_email"])

@@ -1,0 +1,1 @@
+"""Who is asking, and how people come to be signed in."""

@@ -1,0 +1,63 @@
+"""Who is asking. Pages, the API and sockets all come through here, on every request."""
+
+from django.conf import settings
+from django.contrib import auth
+from django.http import HttpRequest
+from django.utils.crypto import constant_time_compare
+
+from admin_policy import allowlist, tokens
+from admin_policy.errors import Forbidden, Unauthorized
+from admin_policy.models import Provider, User
+from admin_policy.signin import attempts, proxy
+from admin_policy.signin.actions import offers_dev_login
+
+
+class NotSignedIn(Unauthorized):
+    def __init__(self) -> None:
+        super().__init__("unauthorized")
+
+
+class SignInEnded(Forbidden):
+    """The cookie's owner is no longer allowed."""
+
+
+def identify(request: HttpRequest) -> User:
+    """A proxy's word comes first, then a bearer token, then the cookie."""
+    if user := proxy.asserted_user(request) or _by_token(request):
+        if not _is_welcome(user, request):
+            raise Forbidden(allowlist.NOT_ALLOWED)
+        return user
+
+    user = User.objects.filter(pk=request.session.get(auth.SESSION_KEY, 0)).first()
+    if user is None:
+        raise NotSignedIn
+    if not _is_welcome(user, request):
+        raise SignInEnded(allowlist.NOT_ALLOWED)
+    signed_in_under = request.session.get(auth.HASH_SESSION_KEY, "")
+    if not constant_time_compare(signed_in_under, user.get_session_auth_hash()):
+        raise NotSignedIn
+    return user
+
+
+def _is_welcome(user: User, request: HttpRequest) -> bool:
+    """A way of signing in that is switched off admits nobody, but takes nothing from them."""
+    switched_on = {
+        Provider.BOOTSTRAP: True,
+        Provider.GITHUB: bool(settings.GITHUB_CLIENT_ID),
+        Provider.PROXY: bool(settings.TRUSTED_PROXY),
+        Provider.DEV: user.provider == Provider.DEV and offers_dev_login(request),
+    }
+    return switched_on[user.provider] and allowlist.apply_to(user)
+
+
+def _by_token(request: HttpRequest) -> User | None:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    # A proxy in front may pass on a bearer of its own, which is not for us to judge.
+    if scheme.lower() != "bearer" or not secret.strip().startswith(tokens.PREFIX):
+        return None
+    if user := tokens.owner_of(secret.strip()):
+        return user
+    # Only failures are limited: one stale script must not shut out its neighbours.
+    attempts.require_attempts_left(request, "API token")
+    attempts.note_failure(request, "API token")
+    raise Unauthorized("invalid token")

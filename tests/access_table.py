@@ -1,0 +1,117 @@
+"""Who may do what. Every page, route and socket has a row, and a test fails if one has none.
+
+The owner, a maintainer, has a running card, a shell and a finished session. The controller, the
+viewer and the lapsed hold grants on both sessions, and the link is to both as well. The stranger
+is a maintainer, and the admin has the owner role.
+
+    Y  allowed, though the action may not apply just now     F  forbidden (403)
+    N  not found (404)                                       S  must sign in first
+    R  the socket reads                                      T  the socket reads and types
+"""
+
+CAST = ("owner", "controller", "viewer", "lapsed", "stranger", "admin", "link", "anonymous")
+
+ANYONE = "YYYYYYYY"
+SIGNED_IN = "YYYYYYSS"
+MAINTAINERS = "YYFYYYSS"  # The viewer also has the viewer role.
+ADMINS = "FFFFFYSS"
+PRIVATE = "YNNNNNSS"
+GUESTS = "YYYNNNSS"
+CONTROLLERS = "YYFNNNSS"
+MANAGERS = "YFFNNNSS"
+GUESTS_AND_LINK = "YYYNNNYS"
+
+CARD_ACTIONS = (
+    *("start", "pulse", "retry", "stop", "stall", "follow_up", "withdraw", "takeover"),
+    *("hand_back", "move", "advance", "approve", "watch", "attach"),
+)
+SESSION_ACTIONS = {
+    "attach": CONTROLLERS,
+    "request_control": GUESTS,
+    **dict.fromkeys(["stop", "push", "share_link", "disable_share"], MANAGERS),
+    **dict.fromkeys(["approve_control", "deny_control", "revoke_control"], MANAGERS),
+    **dict.fromkeys(["enable_multiplayer", "disable_multiplayer"], MANAGERS),
+}
+NEW = {"repo": "acme/demo", "prompt": "x"}
+
+# Method, path, who may, and what is sent.
+ROUTES = [
+    ("GET", "/", ANYONE),
+    ("GET", "/healthz", ANYONE),
+    ("GET", "/login", ANYONE),
+    ("GET", "/login/github", ANYONE),
+    ("GET", "/auth/github/callback", "SSSSSSSS"),
+    ("POST", "/logout", ANYONE),
+    ("GET", "/app", SIGNED_IN),
+    ("GET", "/app/", SIGNED_IN),
+    ("GET", "/app/fleet", SIGNED_IN),
+    ("GET", "/app/terminals", SIGNED_IN),
+    ("GET", "/app/settings", SIGNED_IN),
+    ("POST", "/app/settings", "YNNNNNSS", {"action": "revoke_token", "token": "1"}),
+    ("POST", "/app/settings/hand-over", "FFFFFFSS"),
+    ("POST", "/app/cards/new", MAINTAINERS, NEW),
+    ("GET", "/app/cards/{card}", PRIVATE),
+    ("POST", "/app/cards/{card}/edit", PRIVATE, NEW),
+    *(("POST", "/app/cards/{card}/actions", PRIVATE, {"action": name}) for name in CARD_ACTIONS),
+    ("POST", "/app/sessions/new", MAINTAINERS, NEW | {"command": "bash"}),
+    ("GET", "/app/sessions/{shell}", GUESTS_AND_LINK),
+    ("GET", "/sessions/{shell}", GUESTS_AND_LINK),
+    *(
+        ("POST", "/app/sessions/{shell}/actions", who, {"action": name})
+        for name, who in SESSION_ACTIONS.items()
+    ),
+    ("GET", "/app/sessions/{shell}/share", MANAGERS),
+    ("POST", "/app/sessions/{shell}/share", MANAGERS, {"action": "share_link"}),
+    ("GET", "/app/sessions/{ended}/screen", "YYYNNNYN"),
+    ("GET", "/app/sessions/{ended}/diff/from/0", GUESTS),
+    ("GET", "/app/sessions/{ended}/diff/file/0", GUESTS),
+    ("GET", "/api/", "NNNNNNNN"),
+    ("GET", "/api/openapi.json", ANYONE),
+    ("GET", "/api/auth", ANYONE),
+    ("POST", "/api/login/token", "SSSSSSSS", {"token": "a guess"}),
+    ("POST", "/api/login/dev", "NNNNNNNN", {"id": "x"}),
+    ("POST", "/api/logout", ANYONE),
+    ("GET", "/api/session", SIGNED_IN),
+    ("GET", "/api/state", SIGNED_IN),
+    ("GET", "/api/fleet", SIGNED_IN),
+    ("GET", "/api/tokens", SIGNED_IN),
+    ("POST", "/api/tokens", SIGNED_IN, {"name": "x"}),
+    ("DELETE", "/api/tokens/1", PRIVATE),
+    ("POST", "/api/admin/allow", ADMINS, {"value": "x"}),
+    ("DELETE", "/api/admin/allow/@stranger", ADMINS),
+    ("POST", "/api/admin/repos", ADMINS, {"repo": "acme/demo"}),
+    ("DELETE", "/api/admin/repos/acme/demo", ADMINS),
+    ("PUT", "/api/admin/policy", ADMINS, {"cap": 3}),
+    ("GET", "/api/cards", SIGNED_IN),
+    ("POST", "/api/cards", MAINTAINERS, NEW),
+    ("GET", "/api/cards/{card}", PRIVATE),
+    ("PATCH", "/api/cards/{card}", PRIVATE, {"title": "x"}),
+    ("GET", "/api/cards/{card}/runs", PRIVATE),
+    *(("POST", "/api/cards/{card}/actions", PRIVATE, {"action": name}) for name in CARD_ACTIONS),
+    ("GET", "/api/interactive-sessions", SIGNED_IN),
+    ("POST", "/api/interactive-sessions", MAINTAINERS, NEW),
+    ("POST", "/api/interactive-sessions", MANAGERS, NEW | {"parentSessionId": "{shell}"}),
+    ("GET", "/api/interactive-sessions/{shell}", GUESTS),
+    ("GET", "/api/interactive-sessions/{shell}/logs", GUESTS),
+    ("GET", "/api/interactive-sessions/{shell}/transcript", GUESTS),
+    ("POST", "/api/interactive-sessions/{shell}/summary", MANAGERS, {"summary": "x"}),
+    *(
+        ("POST", "/api/interactive-sessions/{shell}/actions", who, {"action": name})
+        for name, who in SESSION_ACTIONS.items()
+    ),
+    ("GET", "/api/interactive-sessions/{shell}/grants", PRIVATE),
+    ("POST", "/api/interactive-sessions/{shell}/grants", PRIVATE, {"principal": "stranger"}),
+    ("DELETE", "/api/interactive-sessions/{shell}/grants/{viewer}", PRIVATE),
+    ("GET", "/api/shared-sessions/{shell}", "NNNNNNYN"),
+    ("GET", "/api/terminal/ws", ANYONE),  # Without an upgrade, these only say that they need one.
+    ("GET", "/api/live/ws", ANYONE),
+    ("GET", "/internal/sessions/{shell}", "NNNNNNNN"),
+]
+# Every page under /admin/ is shut to all but the admin. tests/web/test_console.py has the rest.
+ADMIN_PAGES = ADMINS
+
+SOCKETS = {
+    "api/terminal/ws": "TTRNNNRS",
+    "api/live/ws": "RRRRRRSS",
+    "": "NNNNNNNN",  # Any other path.
+}
