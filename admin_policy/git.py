@@ -11,6 +11,7 @@ import shlex
 import signal
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +25,8 @@ REPOSITORY_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJEC
 UNUSABLE_IN_BRANCH = re.compile(
     r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|(^|/)\.|\.lock(/|$)|[./]$|^(@|HEAD)$"
 )
+
+_running: set[subprocess.Popen[bytes]] = set()
 
 
 class GitError(Exception):
@@ -73,14 +76,24 @@ def git(
     timeout: float = TRANSFER_TIMEOUT,
 ) -> str:
     with start_git(*arguments, repository=repository, config=config) as process:
+        _running.add(process)
         try:
             output, complaint = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             raise GitError(f"no answer within {timeout:.0f} seconds") from None
+        finally:
+            _running.discard(process)
     if process.returncode:
         raise GitError(_explanation(complaint.decode(errors="replace")))
     return output.decode(errors="replace")
+
+
+def end_running_commands() -> None:
+    """For a process that is leaving. Git tidies away its locks when it is told to end."""
+    for process in list(_running):
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
 
 
 def _explanation(complaint: str) -> str:
@@ -99,13 +112,17 @@ class Branches:
     tips: dict[str, str]
     head: str
 
-    def choose(self, wanted: str = "") -> str:
-        """The wanted branch, or the default one if none is named."""
+    @property
+    def object_format(self) -> str:
+        return "sha256" if any(len(commit) == 64 for commit in self.tips.values()) else "sha1"
+
+    def choose(self, wanted: str = "", usual: str = "") -> str:
+        """The wanted branch. If none is named: the usual one while it exists, else the default."""
         if not self.tips:
             raise GitError("it is empty: make a first commit")
         # HEAD can be detached, or name a branch that was never pushed.
         sole = list(self.tips) if len(self.tips) == 1 else []
-        for name in [wanted] if wanted else [self.head, *sole, "main", "master"]:
+        for name in [wanted] if wanted else [usual, self.head, *sole, "main", "master"]:
             if name in self.tips:
                 return name
         problem = f"it has no branch “{wanted}”" if wanted else "it has no default branch"

@@ -1,5 +1,7 @@
 """Enabling, finding and disabling repos."""
 
+from pathlib import Path
+
 from django.db import transaction
 
 from admin_policy import feed
@@ -62,13 +64,20 @@ def set_token(repo: Repo, token: str) -> None:
         repo.sealed_token = seal(token)
 
 
-def check_readable(repo: Repo) -> None:
+def check_readable(repo: Repo, chosen_branch: str = "") -> None:
     """Also settles the default branch."""
     try:
         branches = repo.remote().branches()
-        repo.default_branch = branches.choose(repo.default_branch if repo.is_local else "")
+        if repo.is_local and _is_partial_clone(Path(repo.clone_url)):
+            raise GitError("it is a partial clone, which lacks files; enable its remote instead")
+        local_choice = (chosen_branch, repo.default_branch) if repo.is_local else ()
+        repo.default_branch = branches.choose(*local_choice)
     except GitError as error:
         raise BadInput(f"cannot use {repo.clone_url}: {error}") from error
+
+
+def _is_partial_clone(path: Path) -> bool:
+    return any([*path.glob("objects/pack/*.promisor"), *path.glob(".git/objects/pack/*.promisor")])
 
 
 @transaction.atomic

@@ -16,6 +16,7 @@ from cards.history import log_event, put_in_lane
 from cards.models import Card, Lane, Run, RunStatus
 from sessions import actions as session_actions
 
+CARRY_ON = "You were cut short. Check the state of the workspace, then finish the task."
 ENDS_RUN_AS = {
     Lane.TODO: RunStatus.CANCELED,
     Lane.REVIEW: RunStatus.REVIEW,
@@ -77,9 +78,13 @@ def stall(card: Card, ask: Ask) -> None:
 
 def follow_up(card: Card, ask: Ask) -> None:
     """An agent that is at work gets the message when it finishes its turn."""
-    message = clean_prompt(ask.message, "message", required=not card.pending_message)
+    message = clean_prompt(
+        ask.message, "message", required=not (card.pending_message or card.was_cut_short)
+    )
     if card.run is None:
         raise BadInput("this card has not run yet: start it, or edit its prompt")
+    if not (message or card.pending_message):
+        message = card.run.message or CARRY_ON
     if message != card.pending_message:  # The same again, after it could not be delivered.
         waiting = "\n\n".join(filter(None, [card.pending_message, message]))
         card.pending_message = clean_prompt(waiting, "the waiting follow-up")
@@ -118,7 +123,7 @@ def hand_back(card: Card, ask: Ask) -> None:
     session_actions.hand_over(run.session, actor=ask.actor, message=message)
     run.operator, run.pulsed_at = "", timezone.now()
     run.save()
-    log_event(card, "handed back to the agent", actor=ask.actor)
+    log_event(card, f"handed back: {message}" if message else "handed back", actor=ask.actor)
 
 
 def move(card: Card, ask: Ask) -> None:
@@ -156,7 +161,7 @@ def approve(card: Card, ask: Ask) -> None:
     assert work
     if ask.commit and ask.commit != work.head_commit:
         raise Conflict("the work has changed since you looked at it; review it again")
-    if work.file_count:
+    if pushes := work.needs_pushing:
         try:
             session_actions.push_work(work, actor=ask.actor)
         except Refusal as refusal:
@@ -164,7 +169,7 @@ def approve(card: Card, ask: Ask) -> None:
             raise
     with transaction.atomic():
         card = lock_card(card.pk)
-        outcome = f"pushed {run.workspace} at {work}" if work.file_count else "nothing to push"
+        outcome = f"pushed {work.session.workspace} at {work}" if pushes else "nothing to push"
         log_event(card, f"approved: {outcome}", actor=ask.actor)
         record_audit("card.approve", actor=ask.actor, target=card)
         if card.run == run:  # Else a follow-up began during the push.

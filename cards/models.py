@@ -125,6 +125,14 @@ class Card(Numbered):
         return self.run if self.run and self.run.is_active else None
 
     @property
+    def was_cut_short(self) -> bool:
+        """Its agent began, and could carry on where it left off."""
+        ended_early = self.run and self.run.outcome in (Run.Outcome.FAILED, Run.Outcome.STOPPED)
+        return bool(
+            ended_early and self.run and self.run.workspace and self.run.workspace.thread_id
+        )
+
+    @property
     def has_changes(self) -> bool:
         return bool(self.work and self.work.file_count)
 

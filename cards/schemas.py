@@ -38,6 +38,7 @@ class ChangesOut(Shape):
     patch: str = ""
     totals: TotalsOut = TotalsOut()
     commit: str | None = None
+    note: str = Field(default="", description="What the workspace holds besides these changes.")
     truncated: bool = Field(default=False, description="Some files are not in the patch.")
 
     @classmethod
@@ -57,7 +58,13 @@ class ChangesOut(Shape):
         totals = TotalsOut(
             additions=work.additions, deletions=work.deletions, files=work.file_count
         )
-        return cls(files=files, totals=totals, commit=work.head_commit, truncated=bool(files))
+        return cls(
+            files=files,
+            totals=totals,
+            commit=work.head_commit,
+            note=work.note,
+            truncated=bool(files),
+        )
 
 
 class RunOut(Shape):

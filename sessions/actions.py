@@ -196,12 +196,12 @@ def push_work(work: SavedWork, *, actor: User) -> None:
         last_pushed=workspace.pushed_commit,
     )
     try:
-        call_host(push)
+        workspace.branch = call_host(push)
     except Unavailable as error:
         raise Unavailable(f"could not push to {workspace.repo}: {error}") from error
     with transaction.atomic():
         workspace.pushed_commit = work.head_commit
-        workspace.save(update_fields=["pushed_commit"])
+        workspace.save(update_fields=["branch", "pushed_commit"])
         log_event(session, f"pushed {workspace.branch} at {work}", actor=actor)
         record_audit(
             "branch.pushed", actor=actor, target=session, detail=f"{workspace.repo} {work}"
@@ -209,8 +209,6 @@ def push_work(work: SavedWork, *, actor: User) -> None:
 
 
 def push_session(session: Session, *, actor: User) -> None:
-    if not session.command:
-        raise BadInput("this session worked on a card: approve the card to push its branch")
     work = SavedWork.objects.filter(session=session, file_count__gt=0).first()
     if work is None:
         raise BadInput("there is no saved work to push; a session saves its work when it stops")

@@ -236,9 +236,16 @@ class SavedWork(models.Model):
     file_count = models.PositiveIntegerField()
     additions = models.PositiveBigIntegerField()
     deletions = models.PositiveBigIntegerField()
+    note = models.CharField(max_length=500, blank=True, help_text="What is not part of it.")
 
     def __str__(self) -> str:
         return self.head_commit[:12]
+
+    @property
+    def needs_pushing(self) -> bool:
+        """Even with no changes, if they undo what was pushed before."""
+        pushed = self.session.workspace.pushed_commit
+        return pushed != self.head_commit and bool(pushed or self.file_count)
 
 
 class ChangedFile(models.Model):

@@ -39,7 +39,8 @@ def order_for(session: Session) -> Order:
             session_id=session.key,
             workspace=str(workspace.pk),
             mirror=str(repo.pk),
-            base_branch=workspace.starts_from if repo.is_local else workspace.base_branch,
+            base_branch=workspace.base_branch,
+            usual_branch=repo.default_branch if repo.is_local else "",
             work_branch=workspace.branch,
             commit_message=session.commit_message,
             author_name=owner.git_author[0],
@@ -115,7 +116,7 @@ def _end(session: Session, result: Result) -> None:
     outcome = result.outcome
     archive.store(session, "screen.txt", result.screen)
     archive.store(session, "changes.patch", result.patch)
-    work = _save_work(session, result.changes) if result.changes else None
+    work = _save_work(session, result.changes, outcome.note) if result.changes else None
     failed = outcome.ending == "failed"
     session.status = Status.FAILED if failed else Status.STOPPED
     session.problem = shorten(outcome.reason, 2000) if failed else ""
@@ -130,8 +131,10 @@ def _end(session: Session, result: Result) -> None:
     session_ended.send(Session, session=session, outcome=outcome, work=work)
 
 
-def _save_work(session: Session, changes: Changes) -> SavedWork:
-    work = SavedWork.objects.create(session=session, **changes.model_dump(exclude={"files"}))
+def _save_work(session: Session, changes: Changes, note: str) -> SavedWork:
+    work = SavedWork.objects.create(
+        session=session, note=note, **changes.model_dump(exclude={"files"})
+    )
     ChangedFile.objects.bulk_create(
         ChangedFile(work=work, position=position, **file.model_dump())
         for position, file in enumerate(changes.files)

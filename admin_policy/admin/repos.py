@@ -59,7 +59,7 @@ class ChangeRepoForm(RepoForm):
             repos.set_token(repo, data["token"])
             repo.default_branch = clean_branch(data["default_branch"])
             if data["enabled"]:
-                repos.check_readable(repo)
+                repos.check_readable(repo, repo.default_branch)
             data["default_branch"] = repo.default_branch
 
 

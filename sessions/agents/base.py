@@ -42,5 +42,8 @@ class Agent(Protocol):
     def interactive(self, thread_id: str) -> list[str]:
         """A command that opens the thread in the agent's own interface."""
 
+    def recall(self, thread_id: str) -> list[str]:
+        """A command that prints an event from which `narrate` learns the thread's last message."""
+
     def narrate(self, event: dict[str, Any], turn: Turn) -> str:
         """Note one of its JSON events in `turn`, and return what the terminal should show."""

@@ -66,6 +66,10 @@ class Codex:
     def interactive(self, thread_id: str) -> list[str]:
         return [f"{self.home}/bin/codex", "resume", thread_id]
 
+    def recall(self, thread_id: str) -> list[str]:
+        search = 'grep -h task_complete ~/.codex/sessions/*/*/*/*"$0".jsonl | tail -n 1'
+        return ["/bin/sh", "-c", search, thread_id]
+
     def narrate(self, event: dict[str, Any], turn: Turn) -> str:
         match event:
             case {"type": "thread.started", "thread_id": str(thread)} if THREAD_ID.fullmatch(
@@ -82,6 +86,8 @@ class Codex:
             case {"type": "error", "message": str(message)}:
                 # Retries are reported this way too, so it does not mean that the turn failed.
                 return paragraph("!", YELLOW, _plain_error(message), YELLOW)
+            case {"payload": {"type": "task_complete", "last_agent_message": str(text)}}:
+                turn.summary = text
             case {"type": "turn.completed"}:
                 turn.completed = True
             case {"type": "turn.failed", "error": {"message": str(message)}}:

@@ -1,6 +1,7 @@
 """All the git that Crabfleet runs on a workspace. Each use gets a sandbox of its own.
 
-`checkout` and `save` take their arguments as JSON on standard input.
+`checkout` and `save` take their arguments as JSON on standard input. When `save` succeeds, what
+it writes to standard error is for the person who reviews the work.
 """
 
 import json
@@ -15,25 +16,31 @@ from pathlib import Path
 
 # The repo's own hooks and signing settings must not be able to stop work from being saved.
 GIT = ["git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "gc.auto=0"]
-UNFINISHED_OPERATIONS = ["merge", "rebase", "cherry-pick", "revert"]
+RESULT_REF = "refs/crabfleet/result"
+GITLINK = "160000"
 
 
-def git(*arguments: str, stdin: str = "") -> str:
-    done = subprocess.run(
-        [*GIT, *arguments], input=os.fsencode(stdin), stdout=subprocess.PIPE, check=False
-    )
-    if done.returncode:
-        sys.exit(done.returncode)
-    return os.fsdecode(done.stdout).removesuffix("\n")
+def attempt(*arguments: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
+    return subprocess.run([*GIT, *arguments], input=os.fsencode(stdin), capture_output=True)
 
 
 def succeeds(*arguments: str) -> bool:
-    return subprocess.run([*GIT, *arguments], capture_output=True, check=False).returncode == 0
+    return attempt(*arguments).returncode == 0
+
+
+def git(*arguments: str, stdin: str = "") -> str:
+    done = attempt(*arguments, stdin=stdin)
+    if done.returncode:
+        sys.exit(os.fsdecode(done.stderr))
+    return os.fsdecode(done.stdout).removesuffix("\n")
 
 
 def checkout(mirror: str, base_branch: str, base_commit: str, branch: str) -> None:
     for leftover in Path().iterdir():  # From a checkout that was cut short.
-        remove(leftover)
+        if leftover.is_dir() and not leftover.is_symlink():
+            shutil.rmtree(leftover)
+        else:
+            leftover.unlink()
     clone(mirror, base_branch, ".")
     git("-c", "checkout.workers=0", "checkout", "--quiet", "--force", "-B", branch, base_commit)
 
@@ -43,43 +50,155 @@ def clone(mirror: str, base_branch: str, target: str) -> None:
     git("clone", "--quiet", "--shared", "--no-checkout", f"--branch={base_branch}", mirror, target)
 
 
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
+class Saver:
+    """Commits everything to the work's branch, in whatever state the repository was left."""
+
+    def __init__(
+        self, mirror: str, base_branch: str, base_commit: str, branch: str, message: str
+    ) -> None:
+        self.mirror, self.base_branch, self.base_commit = mirror, base_branch, base_commit
+        self.branch, self.message = branch, message
+        self.upstream = ["--not", base_commit, "--remotes=origin"]
+
+    def save(self) -> None:
+        """Writes a bundle of all the new commits, if there are any, to standard output."""
+        if not succeeds("rev-parse", "--git-dir"):
+            self.replace_repository()
+        # Nothing else is running, so any lock was left by a command that was killed.
+        for lock in [*Path(".git").glob("*.lock"), *Path(".git/refs").rglob("*.lock")]:
+            lock.unlink()
+        self.abandon_rebase()
+        self.return_to_the_work()
+        commit = self.commit_files()
+        previous = f"refs/heads/{self.branch}"
+        if self.commits_in(previous, "--not", commit, "--remotes=origin") and not self.is_on(
+            previous
+        ):
+            self.set_aside(previous, "replaced")
+        git("update-ref", previous, commit)
+        git("symbolic-ref", "HEAD", previous)
+        git("update-ref", RESULT_REF, commit)
+        for operation in ("merge", "cherry-pick", "revert", "am"):
+            succeeds(operation, "--quit")
+        self.mention_what_is_left_out()
+
+        stash = ["refs/stash"] if exists("refs/stash") else []
+        everything = [RESULT_REF, "--branches", *stash, f"^{self.base_commit}"]
+        if self.commits_in(*everything):
+            os.execvp("git", [*GIT, "bundle", "create", "--quiet", "-", *everything])
+
+    def replace_repository(self) -> None:
+        """The agent removed or broke .git, but its files can still be saved."""
+        if os.path.lexists(".git"):
+            shutil.move(".git", tempfile.mkdtemp(prefix="broken-git-", dir=Path.home()))
+        with tempfile.TemporaryDirectory() as fresh:
+            clone(self.mirror, self.base_branch, fresh)
+            shutil.move(Path(fresh, ".git"), ".git")
+        git("reset", "--quiet", self.base_commit)
+
+    def abandon_rebase(self) -> None:
+        """Halfway through one, HEAD lacks the commits that are still to be replayed."""
+        if Path(".git/rebase-merge").exists() or Path(".git/rebase-apply/rebasing").exists():
+            self.set_aside(self.commit_files(), "unfinished-rebase")
+            git("rebase", "--abort")
+
+    def return_to_the_work(self) -> None:
+        """If HEAD has gone off to look at upstream, go back to the branch that has the commits."""
+        if self.commits_in("HEAD", *self.upstream) or self.is_on(f"refs/heads/{self.branch}"):
+            return
+        for name in [self.branch, *branches_newest_first()]:
+            if self.commits_in(f"refs/heads/{name}", *self.upstream):
+                if not succeeds("switch", "--quiet", name):  # It takes uncommitted changes along.
+                    self.set_aside(self.commit_files(), "uncommitted")
+                    git("switch", "--quiet", "--force", name)
+                return
+
+    def commit_files(self) -> str:
+        """A commit that holds the files as they are. It is HEAD if they are as HEAD has them."""
+        head = git("rev-parse", "HEAD") if exists("HEAD") else self.base_commit
+        stage_everything(head)
+        tree = git("write-tree")
+        merging = ["-p", "MERGE_HEAD"] if exists("MERGE_HEAD") else []
+        if not merging and tree == git("rev-parse", f"{head}^{{tree}}"):
+            return head
+        return git("commit-tree", "--no-gpg-sign", "-p", head, *merging, tree, stdin=self.message)
+
+    def set_aside(self, commit: str, why: str) -> None:
+        git("branch", "--force", f"{why}-{git('rev-parse', '--short', commit)}", commit)
+
+    def mention_what_is_left_out(self) -> None:
+        left = [
+            f"the branch {name}"
+            for name in branches_newest_first()
+            if self.commits_in(f"refs/heads/{name}", *self.upstream, "HEAD")
+        ]
+        left += ["a git stash"] if exists("refs/stash") else []
+        for path in gitlinks():
+            # Sandboxes cannot fetch submodules, so whatever is in one was written here.
+            left += [f"files in the submodule {path}"] if any(Path(path).glob("*")) else []
+        if left:
+            print(
+                f"Left in the workspace, and not part of these changes: {', '.join(left)}.",
+                file=sys.stderr,
+                flush=True,
+            )
+
+    @staticmethod
+    def commits_in(*revisions: str) -> bool:
+        return bool(attempt("rev-list", "--max-count=1", *revisions, "--").stdout)
+
+    @staticmethod
+    def is_on(ref: str) -> bool:
+        return os.fsdecode(attempt("symbolic-ref", "HEAD").stdout).strip() == ref
 
 
-def save(mirror: str, base_branch: str, base_commit: str, branch: str, message: str) -> None:
-    """Commit everything to the branch, and write a bundle of the new commits, if any, to stdout."""
-    if not succeeds("rev-parse", "--git-dir"):
-        replace_repository(mirror, base_branch, base_commit)
-    # Nothing else is running, so any lock was left by a command that was killed.
-    for lock in [*Path(".git").glob("*.lock"), *Path(".git/refs").rglob("*.lock")]:
-        lock.unlink()
+def exists(revision: str) -> bool:
+    return succeeds("rev-parse", "--verify", "--quiet", revision)
+
+
+def branches_newest_first() -> list[str]:
+    return git(
+        "for-each-ref", "--sort=-committerdate", "--format=%(refname:lstrip=2)", "refs/heads"
+    ).split()
+
+
+def gitlinks() -> list[str]:
+    entries = git("ls-files", "-z", "--stage").split("\0")
+    return [entry.partition("\t")[2] for entry in entries if entry.startswith(GITLINK)]
+
+
+def stage_everything(head: str) -> None:
+    declared = attempt("config", "-z", "--file=.gitmodules", "--get-regexp", r"\.path$").stdout
+    submodules = {entry.partition("\n")[2] for entry in os.fsdecode(declared).split("\0")}
+    for path in set(gitlinks()) - submodules:
+        if Path(path, ".git").exists():  # A repository made here, and added as a pointer.
+            git("update-index", "--force-remove", "--", path)
     with nested_repositories_hidden():
-        git("add", "--all")
-    tree = git("write-tree")
-    commit = git("rev-parse", "HEAD") if succeeds("rev-parse", "--verify", "HEAD") else base_commit
-    merging = ["-p", "MERGE_HEAD"] if succeeds("rev-parse", "--verify", "MERGE_HEAD") else []
-    if merging or tree != git("rev-parse", f"{commit}^{{tree}}"):
-        commit = git("commit-tree", "--no-gpg-sign", "-p", commit, *merging, tree, stdin=message)
-    git("update-ref", f"refs/heads/{branch}", commit)
-    git("symbolic-ref", "HEAD", f"refs/heads/{branch}")
-    for operation in UNFINISHED_OPERATIONS:
-        succeeds(operation, "--quit")
-    if git("rev-list", "--max-count=1", commit, f"^{base_commit}"):
-        os.execvp("git", [*GIT, "bundle", "create", "--quiet", "-", "HEAD", f"^{base_commit}"])
+        if b"Permission denied" in (first := attempt("add", "--all")).stderr:
+            subprocess.run(["chmod", "-R", "u+rX", "."], capture_output=True)
+        if first.returncode or first.stderr:
+            git("add", "--all")
+    unstage_line_ending_changes(head)
 
 
-def replace_repository(mirror: str, base_branch: str, base_commit: str) -> None:
-    """The agent removed or broke .git, but its files can still be saved."""
-    if os.path.lexists(".git"):
-        shutil.move(".git", tempfile.mkdtemp(prefix="broken-git-", dir=Path.home()))
-    with tempfile.TemporaryDirectory() as fresh:
-        clone(mirror, base_branch, fresh)
-        shutil.move(Path(fresh, ".git"), ".git")
-    git("reset", "--quiet", base_commit)
+def unstage_line_ending_changes(head: str) -> None:
+    """Git would rewrite an untouched file that was committed against its attributes."""
+    fields = git("diff-index", "--cached", "-z", "--diff-filter=M", head, "--").split("\0")
+    changed = {
+        path: (mode, old_blob)
+        for record, path in zip(fields[::2], fields[1::2], strict=False)
+        for old_mode, mode, old_blob, *_ in [record[1:].split()]
+        if mode == old_mode and mode.startswith("100") and path.isprintable() and path[0] != '"'
+    }
+    if changed:
+        as_they_are = git(
+            "hash-object", "--no-filters", "--stdin-paths", stdin="\n".join(changed) + "\n"
+        )
+        pairs = zip(changed.items(), as_they_are.split(), strict=True)
+        untouched = [
+            f"{mode} {blob}\t{path}\0" for (path, (mode, blob)), now in pairs if blob == now
+        ]
+        git("update-index", "-z", "--index-info", stdin="".join(untouched))
 
 
 @contextmanager
@@ -104,5 +223,7 @@ def nested_repositories_hidden() -> Iterator[None]:
 
 if __name__ == "__main__":
     os.environ.pop("LD_LIBRARY_PATH", None)  # It was only for starting this interpreter.
-    task = checkout if sys.argv[1] == "checkout" else save
-    task(**json.load(sys.stdin))
+    if sys.argv[1] == "checkout":
+        checkout(**json.load(sys.stdin))
+    else:
+        Saver(**json.load(sys.stdin)).save()

@@ -12,6 +12,7 @@ from sessions.host.gateway.proxy import Gateway
 from sessions.host.paths import HostFiles
 from sessions.host.probe import find_bubblewrap
 from sessions.host.web import Web
+from sessions.wire.job import Job
 
 
 class Machine:
@@ -29,6 +30,12 @@ class Machine:
         self._bwrap = self._bwrap or await asyncio.to_thread(find_bubblewrap)
         return self._bwrap
 
-    async def refresh_mirror(self, name: str, remote: Remote, branch: str) -> tuple[str, str]:
-        async with self._mirror_locks[name]:
-            return await asyncio.to_thread(mirrors.refresh, self.files.mirror(name), remote, branch)
+    async def refresh_mirror(self, job: Job, remote: Remote) -> tuple[str, str]:
+        """A fetch goes on if its session is stopped: the next one needs it, and waits its turn."""
+
+        async def refresh() -> tuple[str, str]:
+            async with self._mirror_locks[job.mirror]:
+                mirror = self.files.mirror(job.mirror)
+                return await asyncio.to_thread(mirrors.refresh, mirror, remote, job)
+
+        return await asyncio.shield(refresh())

@@ -3,9 +3,11 @@
 import os
 import shutil
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from admin_policy.git import GitError, Remote, git
+from sessions.guest.workspace import RESULT_REF
 from sessions.host import mirrors
 from sessions.wire.job import Job
 
@@ -16,7 +18,8 @@ STRICT = {"transfer.fsckObjects": "true", "gc.auto": "0", "maintenance.auto": "f
 def take_in(repository: Path, mirror: Path, bundle: Path, job: Job) -> tuple[str, str]:
     """Store a session's bundle. Returns the commit that its work starts from, and its last."""
     if not repository.exists():
-        mirrors.create_bare(repository)
+        object_format = git("rev-parse", "--show-object-format", repository=mirror).strip()
+        mirrors.create_bare(repository, object_format)
     # Relative, so that the data directory can be moved.
     borrowed = os.path.relpath(mirror / "objects", repository / "objects")
     (repository / "objects/info/alternates").write_text(f"{borrowed}\n")
@@ -25,15 +28,18 @@ def take_in(repository: Path, mirror: Path, bundle: Path, job: Job) -> tuple[str
     if not bundle.stat().st_size:
         return job.base_commit, job.base_commit
 
-    # Each session keeps a ref, so a later one that rewrites history loses nothing.
-    ref = f"refs/sessions/{job.session_id}"
+    # Each session keeps its refs, so a later one that rewrites history loses nothing.
+    refs = f"refs/sessions/{job.session_id}"
     with bundle.open("rb") as file:
         if file.read(16) not in (b"# v2 git bundle\n", b"# v3 git bundle\n"):
             # Git would read a file that says "gitdir: PATH" as a pointer to another repository.
             raise GitError("what came out of the sandbox is not a git bundle")
-    fetch = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", str(bundle), f"+HEAD:{ref}"]
-    git(*fetch, repository=repository, config=STRICT)
-    head = git("rev-parse", "--verify", f"{ref}^{{commit}}", repository=repository).strip()
+    options = ["--quiet", "--no-tags", "--no-write-fetch-head"]
+    git("fetch", *options, str(bundle), f"+refs/*:{refs}/*", repository=repository, config=STRICT)
+    result = RESULT_REF.replace("refs", refs, 1)
+    if not git("for-each-ref", result, repository=repository):  # Only other branches have commits.
+        return job.base_commit, job.base_commit
+    head = git("rev-parse", "--verify", f"{result}^{{commit}}", repository=repository).strip()
 
     # If the agent merged newer commits from upstream, those are not part of its change.
     upstream = mirrors.tips(mirror).get(job.base_branch, job.base_commit)
@@ -42,8 +48,13 @@ def take_in(repository: Path, mirror: Path, bundle: Path, job: Job) -> tuple[str
     return job.base_commit, head
 
 
-def push(repository: Path, remote: Remote, commit: str, branch: str, last_pushed: str) -> None:
-    """Point the remote's branch at the commit. Never discards a commit that someone else added."""
+def push(repository: Path, remote: Remote, commit: str, branch: str, last_pushed: str) -> str:
+    """Point the remote's branch at the commit. Never discards a commit that someone else added.
+
+    Returns the branch's name, which changes if a first push finds it taken.
+    """
+    if not last_pushed:
+        branch = _free_name(remote.branches().tips, branch, commit)
     ref = f"refs/heads/{branch}"
 
     def attempt(*options: str) -> None:
@@ -64,3 +75,12 @@ def push(repository: Path, remote: Remote, commit: str, branch: str, last_pushed
                 f"{branch} has commits there that this work lacks. "
                 f"Ask the agent to fetch and merge origin/{branch}."
             ) from error
+    return branch
+
+
+def _free_name(tips: dict[str, str], wanted: str, commit: str) -> str:
+    """Another Crabfleet numbers its cards and sessions from the same start."""
+    if wanted.partition("/")[0] in tips:  # A branch cannot also be a folder of branches.
+        wanted = wanted.replace("/", "-")
+    names = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
+    return next(name for name in names if tips.get(name, commit) == commit)

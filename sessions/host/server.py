@@ -7,7 +7,7 @@ import signal
 from contextlib import suppress
 
 from admin_policy.datadir import DataDir
-from admin_policy.git import GitError
+from admin_policy.git import GitError, end_running_commands
 from sessions.host import diffs, saved_work
 from sessions.host.machine import Machine
 from sessions.host.paths import WorkspaceFiles
@@ -71,6 +71,7 @@ class Host:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        end_running_commands()
 
     async def _answer(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(ConnectionError):
@@ -93,7 +94,6 @@ class Host:
         if isinstance(call, ShowFile):
             commits = (call.base_commit, call.head_commit)
             return await asyncio.to_thread(diffs.patch, repository, *commits, call.paths)
-        await asyncio.to_thread(
+        return await asyncio.to_thread(
             saved_work.push, repository, call.remote, call.commit, call.branch, call.last_pushed
         )
-        return ""

@@ -113,9 +113,7 @@ class Steward:
         sandbox = Sandbox(self._machine.data, job)
         checked_out = sandbox.workspace.base_commit
         try:
-            branch, tip = await self._machine.refresh_mirror(
-                job.mirror, order.remote, job.base_branch
-            )
+            branch, tip = await self._machine.refresh_mirror(job, order.remote)
             job = replace(job, base_branch=branch, base_commit=tip)
         except GitError as error:
             if not checked_out.exists():  # Work that is under way can go on without upstream.

@@ -34,6 +34,8 @@ class Job:
     model: str = ""
     thread_id: str = ""
     base_commit: str = ""
+    usual_branch: str = ""
+    """The default branch, for a repo whose HEAD does not say."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Outcome:
     reason: str = ""
     summary: str = ""
     thread_id: str = ""
+    note: str = ""
+    """What the workspace holds besides the saved work."""
 
 
 def load(kind: type[Message], values: dict[str, Any]) -> Message:

@@ -29,6 +29,8 @@ def say(text):
 class Refuse:
     status: int
     message: str
+    then: dict | None = None  # The reply to a second try.
+    given: bool = False
 
 
 @dataclass
@@ -90,7 +92,10 @@ class Handler(QuietHandler):
         step = self.server.next_step(request)
         if self.headers["Authorization"] != f"Bearer {KEY}":
             step = Refuse(401, f"Incorrect API key provided: {self.headers['Authorization']}")
+        if isinstance(step, Refuse) and step.given and step.then:
+            step = step.then
         if isinstance(step, Refuse):
+            step.given = True
             self.begin(step.status, "application/json")
             self.wfile.write(json.dumps({"error": {"message": step.message}}).encode())
             return

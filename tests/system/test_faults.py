@@ -131,6 +131,21 @@ def test_down_stops_everything_and_saves_the_work(own_server, source, model):
     assert git(source, "show", f"crabfleet/{shell.session.lower()}:by-person") == "mine"
 
 
+def test_down_ends_a_fetch_that_is_under_way(own_server, source):
+    server = own_server
+    repo = server.enable(source)
+    (server.home / ".gitconfig").write_text("[uploadpack]\npackObjectsHook = sleep 300 && \n")
+    server.start_card(repo, "Anything")
+
+    def fetching():
+        return [each for each in server.child("host").children(True) if each.name() == "sleep"]
+
+    slow = until(fetching, "the fetch to begin")
+    assert server.command("down").returncode == 0
+
+    until(lambda: not psutil.wait_procs(slow, timeout=0)[1], "the fetch to end", 10)
+
+
 def test_many_noisy_sessions_do_not_get_in_the_way(server, repo):
     noise = "while :; do seq 20 | sed s/^/$RANDOM-/; sleep 0.1; done"
     sessions = [server.open_session(repo, command=noise) for _ in range(15)]

@@ -120,6 +120,9 @@ def test_ssh_remotes_use_the_server_users_own_set_up(server, source, model):
             "git init -q app; git init -q app/inner; touch app/a app/inner/b",
             ["app/a", "app/inner/b"],
         ),
+        ("echo a > a; git add a; git commit -qm Mine; git switch -q main; echo b > b", ["a", "b"]),
+        ("git init -q x; cd x; touch a; git add a; git commit -qm A; cd ..; git add x", ["x/a"]),
+        ("mkdir shut; echo a > shut/a; echo b > b; chmod 000 b shut", ["b", "shut/a"]),
         ("echo built > .gitignore; touch built", [".gitignore"]),
         (
             "touch a; mkdir -p .git/hooks; cd .git/hooks; ln -s /bin/false pre-commit",
@@ -136,6 +139,119 @@ def test_work_is_committed_however_the_agent_leaves_it(
 
     assert git(source, "diff", "--name-only", "main", card["run"]["branch"]).split() == expected
     assert paths(card) == expected
+
+
+def test_work_that_is_not_in_the_changes_is_kept_and_named(server, source, repo, model):
+    git(source, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},lib")
+    (source / "lib").mkdir()
+    commit(source, {".gitmodules": '[submodule "lib"]\npath = lib\nurl = ../lib\n'})
+    command = """
+        touch first; git add first; git commit -qm First
+        git switch -qc other main; touch second; git add second; git commit -qm Second
+        touch stashed; git stash -qu; touch lib/inside
+    """
+
+    card = server.settled(server.start_card(repo, model.script(run(command))))
+
+    assert paths(card) == ["second"]
+    for words in ("the branch replaced-", "a git stash", "files in the submodule lib"):
+        assert words in card["changes"]["note"]
+        assert words in server.api.get(f"/app/cards/{card['id']}").text
+    saved = [
+        git(each, "log", "--all", "--name-only", "--format=")
+        for each in server.data.glob("workspaces/*/saved.git")
+    ]
+    assert any({"first", "stashed"} <= set(files.split()) for files in saved)
+
+
+def test_an_unfinished_rebase_loses_no_commit(server, repo, model):
+    command = """
+        git switch -qc theirs; echo theirs > README.md; git commit -qam Theirs; git switch -q -
+        echo mine > README.md; git commit -qam Mine
+        touch later; git add later; git commit -qm Later
+        git rebase theirs
+    """
+
+    changes = server.settled(server.start_card(repo, model.script(run(command))))["changes"]
+
+    assert [file["path"] for file in changes["files"]] == ["README.md", "later"]
+    assert "<<<<" not in changes["patch"]
+    assert "unfinished-rebase" in changes["note"]
+
+
+def test_an_untouched_file_with_the_wrong_line_ends_is_no_change(server, source, repo, model):
+    commit(source, {"run.bat": "one\r\ntwo\r\n"})
+    (source / ".gitattributes").write_text("*.bat text eol=crlf\n")
+    git(source, "add", ".gitattributes")
+    git(source, "commit", "--quiet", "--message", "Attributes")
+
+    card = server.settled(server.start_card(repo, model.script(run("touch run.bat"))))
+
+    assert card["run"]["outcome"] == "no_change"
+
+
+def test_a_sha256_repo_whose_default_branch_was_renamed_works(server, model, tmp_path):
+    git(tmp_path, "init", "--quiet", "--object-format=sha256", "--initial-branch=master", "wide")
+    commit(tmp_path / "wide", {"old": ""})
+    repo = server.enable(tmp_path / "wide")
+    git(tmp_path / "wide", "branch", "--move", "trunk")
+
+    card = server.settled(server.start_card(repo, model.script(run("touch new"))))
+    server.act(card["id"], "approve")
+
+    assert git(tmp_path / "wide", "diff", "--name-only", "trunk", card["run"]["branch"]) == "new"
+
+
+def test_a_passing_rate_limit_is_waited_out(server, repo, model):
+    limited = Refuse(429, "Rate limit reached. Try again in 1s.", then=say("Got through."))
+
+    assert (
+        server.settled(server.start_card(repo, model.script(limited)))["run"]["summary"]
+        == "Got through."
+    )
+
+
+def test_a_follow_up_that_failed_is_sent_again_by_continuing(server, repo, model):
+    key = server.settled(server.start_card(repo, model.script(run("touch one"))))["id"]
+    server.act(
+        key, "follow_up", message=model.script(Refuse(400, "Not now.", then=run("touch two")))
+    )
+    assert server.settled(key)["run"]["status"] == "failed"
+
+    server.act(key, "follow_up")
+
+    assert paths(server.settled(key)) == ["one", "two"]
+
+
+@pytest.mark.parametrize("taken", ["{branch}", "crabfleet"])
+def test_a_first_push_finds_a_free_name_and_later_ones_keep_it(server, source, repo, model, taken):
+    card = server.settled(server.start_card(repo, model.script(run("touch one"))))
+    taken = taken.format(branch=card["run"]["branch"])
+    git(source, "branch", taken)
+
+    branch = server.act(card["id"], "approve")["run"]["branch"]
+    assert git(source, "diff", "--name-only", "main", branch) == "one"
+    server.act(card["id"], "follow_up", message=model.script(run("git rm -q one")))
+    assert server.settled(card["id"])["changes"]["note"] == ""
+    server.act(card["id"], "approve")
+
+    assert git(source, "diff", "main", branch) == ""  # Undoing pushed work is pushed too.
+    assert (len(branches(source)), git(source, "rev-parse", taken)) == (
+        3,
+        git(source, "rev-parse", "main"),
+    )
+
+
+def test_a_crabboxs_commits_are_found_on_the_branch_it_left(server, source, repo):
+    with server.shell(repo) as shell:
+        shell.type(
+            "git switch -qc idea; touch a; git add a; git commit -qm A; git switch -q main; exit\r"
+        )
+        server.ended(shell.session)
+
+    server.act_on_session(shell.session, "push")
+
+    assert git(source, "diff", "--name-only", "main", f"crabfleet/{shell.session.lower()}") == "a"
 
 
 def test_a_shallow_repo_works(server, source, model, tmp_path):
@@ -272,8 +388,12 @@ def test_taking_over_at_the_first_moment_keeps_the_prompt_and_quitting_ends_the_
         terminal.expect("Taken over.")
         terminal.expect(words)
         terminal.expect("interrupted")
+        terminal.type(f"\x1b[200~{model.script(say('Said-in-person'))}\x1b[201~\r")
+        terminal.expect("Said-in-person")
+        until(lambda: server.session(session)["activity"] == "idle", "the turn to end")
         terminal.type("\x1b[200~/quit\x1b[201~\r")
-        assert server.settled(key)["run"]["status"] == "review"
+        run = server.settled(key)["run"]
+        assert (run["status"], run["summary"]) == ("review", "Said-in-person")
 
 
 def test_a_queued_card_starts_when_a_slot_frees(server, repo, model):

@@ -46,6 +46,9 @@ def test_a_local_path_is_named_after_its_directory(owner, tmp_path, form):
 
 def test_what_cannot_be_used_is_refused_with_the_cause(owner, tmp_path, settings, git_host):
     settings.GITHUB_SERVER_URL = git_host.url
+    whole = make_repo(tmp_path / "whole")
+    git(whole, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "--quiet", "--filter=blob:none", f"file://{whole}", "partial")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         for fields, cause in [
@@ -56,6 +59,7 @@ def test_what_cannot_be_used_is_refused_with_the_cause(owner, tmp_path, settings
             ({"repo": "/no/such/place"}, "there is no directory /no/such/place"),
             ({"repo": str(tmp_path)}, "does not appear to be a git repository"),
             ({"repo": str(make_repo(tmp_path / "empty", files={}))}, "it is empty"),
+            ({"repo": str(tmp_path / "partial")}, "it is a partial clone"),
             ({"repo": "acme/unknown"}, "it does not exist, or it is private and needs a token"),
             ({"repo": "acme/unknown", "token": TOKEN}, "not found"),
             ({"repo": f"http://127.0.0.1:{closed.getsockname()[1]}/a/b"}, "onnect"),
@@ -118,7 +122,7 @@ def test_disabling_keeps_history_and_enabling_again_keeps_the_address(owner, rep
 def test_a_local_default_branch_does_not_follow_what_is_checked_out(owner, host, source, running):
     git(source, "switch", "--quiet", "--create", "experiment")
 
-    assert host.order(running()[1]).json()["job"]["base_branch"] == "main"
+    assert host.order(running()[1]).json()["job"]["usual_branch"] == "main"
 
 
 def test_admin_checks_a_repo_too(owner, source):

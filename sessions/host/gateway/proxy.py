@@ -17,6 +17,7 @@ from sessions.host.gateway.routes import Refusal, Route
 from sessions.wire.orders import Egress
 
 MAX_CONNECTIONS = 128
+RATE_LIMIT_PAUSES = (1, 2, 5, 15, 40)  # Seconds. Codex waits five minutes for a reply.
 HOP_HEADERS = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
 NOT_SENT_UP = HOP_HEADERS | {
     b"authorization",
@@ -113,10 +114,10 @@ class Gateway:
         try:
             method = request.method.decode()
             outgoing = self._client.build_request(method, route.url, headers=headers, content=body)
-            # A registry may redirect to its storage, which a sandbox could not follow.
-            response = await self._client.send(
-                outgoing, stream=True, follow_redirects=not route.key
-            )
+            if route.key:
+                response = await self._send_to_model(outgoing)
+            else:  # A registry may redirect to its storage, which a sandbox could not follow.
+                response = await self._client.send(outgoing, stream=True, follow_redirects=True)
             async with aclosing(response):
                 if route.key and response.status_code >= 300:
                     await response.aread()
@@ -132,6 +133,18 @@ class Gateway:
             where = "the model provider" if route.key else "the registry"
             cause = _redacted(str(error) or type(error).__name__, route.key)
             raise Refusal(502, f"Crabfleet could not reach {where}: {one_line(cause)}") from error
+
+    async def _send_to_model(self, request: httpx.Request) -> httpx.Response:
+        """Waits out a passing rate limit, on which Codex would give up at once."""
+        for pause in RATE_LIMIT_PAUSES:
+            response = await self._client.send(request, stream=True)
+            if response.status_code != 429 or b"quota" in await response.aread():
+                return response
+            asked = response.headers.get("retry-after", "")
+            await asyncio.sleep(
+                min(int(asked), max(RATE_LIMIT_PAUSES)) if asked.isdecimal() else pause
+            )
+        return await self._client.send(request, stream=True)
 
 
 async def _pass_on_model_error(client: Downstream, response: httpx.Response, key: str) -> None:

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -126,7 +127,7 @@ class Keeper:
                 if (status := await self._interact(guest, argv, steered)) is not None:
                     if status and not self.hub.has_had_input:
                         return Outcome("failed", f"Take-over failed: {self.hub.screen.last_line()}")
-                    return Outcome("finished", summary=self._summary)
+                    return Outcome("finished", summary=await self._last_message(guest))
             steering = self.control.steering
             if steering.stop:
                 self.hub.say(narration.notice("Stopped."))
@@ -138,8 +139,9 @@ class Keeper:
         self, guest: Guest, prompt: str, steered: Callable[[Steering], bool]
     ) -> Outcome | None:
         """The turn's outcome, or None if a person stepped in first."""
+        self.hub.say(narration.prompt(prompt))
         turn = UnattendedTurn(self._agent, self.hub, self._note_thread)
-        command = turn.start(guest, self._thread_id, prompt)
+        command = turn.start(guest, self._agent.unattended(self._thread_id), prompt)
         self._enter("unattended")
         interrupted = await self._steered_before(command, steered)
         if interrupted:
@@ -150,6 +152,14 @@ class Keeper:
         self._summary = turn.summary() or self._summary
         outcome = turn.outcome(command.result())
         return None if interrupted else outcome
+
+    async def _last_message(self, guest: Guest) -> str:
+        """The agent's own interface reports nothing to us, so its record of the thread is read."""
+        turn = UnattendedTurn(self._agent, self.hub, self._note_thread)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(turn.start(guest, self._agent.recall(self._thread_id), ""), 10)
+        await turn.finish_reading()
+        return turn.summary() or self._summary
 
     async def _interact(
         self, guest: Guest, argv: list[str], steered: Callable[[Steering], bool]
@@ -174,7 +184,7 @@ class Keeper:
         job = self._job
         try:
             with self._files.bundle.open("wb") as bundle:
-                await workspace_task(
+                note = await workspace_task(
                     self._sandbox,
                     self._bwrap,
                     "save",
@@ -186,7 +196,7 @@ class Keeper:
             self._files.bundle.unlink()
             reason = f"The work is still in its workspace, but could not be committed: {error}"
             return replace(outcome, ending="failed", reason=f"{outcome.reason} {reason}".strip())
-        return outcome
+        return replace(outcome, note=note)
 
     async def _steered_before(
         self, work: asyncio.Task[int] | asyncio.Task[None], steered: Callable[[Steering], bool]

@@ -56,14 +56,15 @@ def memory_file(content: str) -> IO[bytes]:
 
 async def workspace_task(
     sandbox: Sandbox, bwrap: Path, task: str, output: IO[bytes] | int, **arguments: str
-) -> None:
-    """Run `checkout` or `save` from sessions/guest/workspace.py, in a sandbox of its own."""
+) -> str:
+    """Run `checkout` or `save` from sessions/guest/workspace.py. Returns any note of its."""
     job = sandbox.job
     arguments |= {"mirror": MIRROR, "base_branch": job.base_branch, "base_commit": job.base_commit}
     with memory_file(json.dumps(arguments)) as stdin:
         process = SandboxProcess(sandbox.command(bwrap, "workspace.py", task), stdin, output)
     if not await process.wait(GIT_TIMEOUT):
         raise SandboxError(process.complaint() or "git failed")
+    return process.complaint()
 
 
 class Guest:

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from admin_policy.text import one_line, printable, shorten
-from sessions.agents import narration
 from sessions.agents.base import Agent, Turn
 from sessions.host.keeper.hub import Hub
 from sessions.host.keeper.sandboxed import Guest, memory_file
@@ -37,13 +36,10 @@ class UnattendedTurn:
         """An agent cut off as it starts has not yet stored the prompt for its successor."""
         return self._turn.resumable or time.monotonic() > self._thread_began_at + STORING_SECONDS
 
-    def start(self, guest: Guest, thread_id: str, prompt: str) -> asyncio.Task[int]:
-        self._hub.say(narration.prompt(prompt))
+    def start(self, guest: Guest, argv: list[str], prompt: str) -> asyncio.Task[int]:
         (events, stdout), (complaints, stderr) = os.pipe(), os.pipe()
         with memory_file(prompt) as stdin:
-            command = guest.start(
-                self._agent.unattended(thread_id), [stdin.fileno(), stdout, stderr]
-            )
+            command = guest.start(argv, [stdin.fileno(), stdout, stderr])
         os.close(stdout)
         os.close(stderr)
         self._readers = [
