@@ -30,3 +30,13 @@ fi
 if [ ! -d .tools/emulate/node_modules/emulate ]; then
   PATH=$PWD/.tools/node/bin:$PATH npm install --silent --prefix .tools/emulate emulate@0.12.2
 fi
+
+# The stand-in for GitHub is checked against one file of this package, which is 400 MB unpacked.
+if [ ! -f .tools/api.github.com.json ]; then
+  download=$(mktemp -d .tools/openapi.XXXXXX)
+  trap 'rm -rf "$download"' EXIT
+  PATH=$PWD/.tools/node/bin:$PATH npm pack --silent --pack-destination "$download" \
+    @octokit/openapi@24.0.0 >/dev/null
+  tar -xzf "$download"/*.tgz -C "$download" package/generated/api.github.com.json
+  mv "$download/package/generated/api.github.com.json" .tools/
+fi
