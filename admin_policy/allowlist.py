@@ -3,14 +3,17 @@
 from django.conf import settings
 from django.db import transaction
 from django.db.models import Q
+from django.dispatch import Signal
 
 from admin_policy import feed
 from admin_policy.audit import record_audit
 from admin_policy.entries import clean_entry
-from admin_policy.errors import NotFound
+from admin_policy.errors import BadInput, NotFound
 from admin_policy.models import AllowEntry, Provider, Role, User
 
 NOT_ALLOWED = "you are not on the allowlist; ask an owner to add you"
+
+person_removed = Signal()  # With `user`, inside the transaction.
 
 
 def role_for(user: User) -> str | None:
@@ -18,11 +21,8 @@ def role_for(user: User) -> str | None:
     provider, proxy = user.provider, settings.TRUSTED_PROXY
     if provider == Provider.BOOTSTRAP:
         return Role.OWNER
-    outside_org = provider == Provider.GITHUB and settings.GITHUB_ORG.lower() not in (
-        "",
-        user.in_org,
-    )
-    if user.suspended or outside_org:
+    outside_org = provider == Provider.GITHUB and bool(user.checked_org) and not user.in_org
+    if user.suspended or (outside_org and settings.GITHUB_ORG.lower() == user.checked_org):
         return None
     if provider == Provider.DEV:
         return user.role
@@ -54,6 +54,7 @@ def apply_to(user: User, *, actor: User | None = None) -> bool:
         else:
             record_audit("user.removed", actor=actor, target=user)
             end_sign_ins(user)
+            person_removed.send(User, user=user)
     return user.is_active
 
 
@@ -66,9 +67,17 @@ def end_sign_ins(user: User) -> None:
 
 
 def hold_login(user: User) -> None:
-    """Tie the entry for a GitHub user's login to their account, unless another account has it."""
-    if user.provider == Provider.GITHUB:
-        AllowEntry.objects.filter(value=f"@{user.login.lower()}", account=None).update(account=user)
+    """Tie a login's entry to the GitHub account that has it. After a rename, the entry follows."""
+    if user.provider != Provider.GITHUB or not user.login:
+        return
+    value = f"@{user.login.lower()}"
+    AllowEntry.objects.filter(value=value, account=None).update(account=user)
+    theirs = sorted(
+        AllowEntry.objects.filter(account=user), key=lambda entry: Role.values.index(entry.role)
+    )
+    if theirs and not AllowEntry.objects.filter(value=value).exclude(account=user).exists():
+        AllowEntry.objects.filter(account=user).exclude(pk=theirs[-1].pk).delete()
+        AllowEntry.objects.filter(pk=theirs[-1].pk).update(value=value)
 
 
 @transaction.atomic
@@ -101,6 +110,8 @@ def disallow(values: list[str], *, actor: User) -> None:
 
 
 def _apply_to_everyone(actor: User) -> None:
+    if role_for(actor) != Role.OWNER:
+        raise BadInput("that would take away your own owner role; ask another owner to do it")
     for user in User.objects.all():
         # Nobody checks a removed person with GitHub, so they return only by signing in again.
         if user.is_active or user.provider != Provider.GITHUB:

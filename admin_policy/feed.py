@@ -16,7 +16,7 @@ from admin_policy.models import Change
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.05
 KEPT_FOR = timedelta(minutes=10)
 
 # Topics are the keys of cards and sessions, and these:

@@ -9,10 +9,12 @@ from django.db import transaction
 from django.db.models import ManyToOneRel, Q
 from django.utils import timezone
 
-from admin_policy import allowlist, feed, github, tokens
+from admin_policy import allowlist, feed, tokens
 from admin_policy.audit import record_audit
 from admin_policy.encryption import seal, unseal
 from admin_policy.errors import BadInput, Forbidden, Unavailable
+from admin_policy.github.accounts import Account, account_of
+from admin_policy.github.client import TokenRevoked
 from admin_policy.inputs import clean_line
 from admin_policy.models import AllowEntry, Provider, Role, User
 from admin_policy.text import one_line
@@ -27,6 +29,9 @@ def find_person(principal: str | None) -> User:
     named = (
         Q(login__iexact=name.removeprefix("@") or name) | Q(email__iexact=name) | Q(subject=name)
     )
+    named |= (
+        Q(verified_emails__icontains=f'"{name}"') if "@" in name[1:] and '"' not in name else Q()
+    )
     matches = list(User.objects.filter(named, is_active=True)[:2])
     if not matches:
         raise BadInput(f"nobody called “{one_line(name, 60)}” has signed in here")
@@ -37,7 +42,7 @@ def find_person(principal: str | None) -> User:
 
 
 @transaction.atomic
-def admit_from_github(account: github.Account, token: str, giver: User | None = None) -> User:
+def admit_from_github(account: Account, token: str, giver: User | None = None) -> User:
     """Nothing is kept of someone who is refused. `giver` is the bootstrap user, handing over."""
     user, _ = User.objects.get_or_create(subject=f"{Provider.GITHUB}:{account.id}")
     user.sealed_github_token = seal(token)
@@ -51,7 +56,7 @@ def admit_from_github(account: github.Account, token: str, giver: User | None = 
     return user
 
 
-def _record(user: User, account: github.Account) -> None:
+def _record(user: User, account: Account) -> None:
     user.login, user.name = account.login, account.name
     user.email = next(iter(account.verified_emails), "")
     user.verified_emails, user.in_org, user.teams = (
@@ -59,6 +64,7 @@ def _record(user: User, account: github.Account) -> None:
         account.in_org,
         account.teams,
     )
+    user.checked_org = settings.GITHUB_ORG.lower()
     user.github_check_due_at = timezone.now() + CHECK_EVERY
     user.save()
     # Whoever had this login before has given it up.
@@ -87,11 +93,12 @@ def _hand_over(giver: User, heir: User) -> None:
 def claim_due_checks() -> list[int]:
     """The GitHub users to check now. Each is put off a little, in case its check fails."""
     now = timezone.now()
-    due = list(
-        User.objects.filter(is_active=True, github_check_due_at__lte=now).values_list(
-            "pk", flat=True
-        )
+    # Those who were checked under another GITHUB_ORG do not wait their fifteen minutes.
+    outdated = Q(github_check_due_at__gt=now + RETRY_AFTER) & ~Q(
+        checked_org=settings.GITHUB_ORG.lower()
     )
+    allowed = User.objects.filter(Q(github_check_due_at__lte=now) | outdated, is_active=True)
+    due = list(allowed.values_list("pk", flat=True))
     User.objects.filter(pk__in=due).update(github_check_due_at=now + RETRY_AFTER)
     return due
 
@@ -100,13 +107,14 @@ def check_with_github(user_id: int) -> None:
     sealed = User.objects.get(pk=user_id).sealed_github_token
     try:
         token = unseal(sealed)
-    except Unavailable:
-        token = ""
+    except Unavailable:  # They wait, with nothing lost, for the right key or their next sign-in.
+        User.objects.filter(pk=user_id).update(checked_org=None)
+        return
     try:
-        account = github.account_of(token) if token else None
+        account = account_of(token)
     except Unavailable:
         return  # An outage says nothing about the person, so what we knew still stands.
-    except github.TokenRevoked:
+    except TokenRevoked:
         account = None
     with transaction.atomic():
         user = User.objects.select_for_update().get(pk=user_id)

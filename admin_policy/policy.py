@@ -21,7 +21,9 @@ def save_policy(policy: Policy, *, actor: User) -> None:
     actor.require_role(Role.OWNER)
     policy.save()
     detail = f"cap={policy.cap} retention={policy.retention} merge={policy.merge}"
-    record_audit("policy.changed", actor=actor, detail=f"{detail} model={policy.model}")
+    budgets = f"{policy.card_budget}/{policy.daily_budget}"
+    limits = f"budgets={budgets} networks={policy.notification_networks}"
+    record_audit("policy.changed", actor=actor, detail=f"{detail} model={policy.model} {limits}")
     feed.announce(feed.CONFIG)
     policy_changed.send(Policy)
 

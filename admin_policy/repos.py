@@ -7,11 +7,11 @@ from django.db import transaction
 from admin_policy import feed
 from admin_policy.addresses import REPO_NAME, normalise_name, parse_address
 from admin_policy.audit import record_audit
-from admin_policy.encryption import seal
+from admin_policy.encryption import seal, unseal
 from admin_policy.errors import BadInput, Conflict, Forbidden, NotFound
 from admin_policy.git import GitError
 from admin_policy.inputs import clean_line
-from admin_policy.models import Repo, Role, User
+from admin_policy.models import Credential, Repo, Role, User
 
 MAX_NAME = 2000
 MAX_TOKEN = 4000
@@ -29,6 +29,14 @@ def access_repo(name: str | None) -> Repo:
 def require_enabled(repo: Repo) -> None:
     if not repo.enabled:
         raise Forbidden(f"repo blocked by allowlist: {repo}")
+
+
+def github_token(repo: Repo, user: User) -> tuple[str, str]:
+    """The token to call GitHub with on a person's behalf, and whose it is."""
+    if user.sealed_github_token:
+        return unseal(user.sealed_github_token), f"{user}'s"
+    own = unseal(repo.sealed_token).rpartition(":")[2]
+    return own or Credential.value_of(Credential.Kind.GITHUB), "the server's"
 
 
 def draft_repo(source: str, *, clone_url: str = "", token: str = "") -> Repo:

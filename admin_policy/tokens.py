@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from admin_policy import feed
 from admin_policy.audit import record_audit
-from admin_policy.errors import NotFound, TooMany
+from admin_policy.errors import Conflict, NotFound, TooMany
 from admin_policy.inputs import clean_line
 from admin_policy.models import ApiToken, User
 
@@ -31,6 +31,8 @@ def tokens_of(user: User) -> QuerySet[ApiToken]:
 @transaction.atomic
 def issue_token(name: str | None, *, actor: User) -> tuple[ApiToken, str]:
     name = clean_line(name, "name", 80, required=True)
+    if tokens_of(actor).filter(name=name).exists():
+        raise Conflict(f"you already have a token called “{name}”")
     if tokens_of(actor).count() >= MAX_TOKENS:
         raise TooMany(f"you already have {MAX_TOKENS} tokens; revoke one first")
     secret = PREFIX + secrets.token_urlsafe(32)

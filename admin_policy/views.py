@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from admin_policy import people, policy, tokens
+from admin_policy import notifications, people, policy, tokens
 from admin_policy.errors import BadInput, Forbidden, Refusal
 from admin_policy.models import Credential, Provider
 from admin_policy.signin import oauth
@@ -38,9 +38,29 @@ def _remove_key(request: SignedInRequest) -> str:
 
 
 def _revoke_token(request: SignedInRequest) -> str:
-    number = request.POST.get("token", "")[:18]
-    tokens.revoke_token(int(number) if number.isdecimal() else 0, actor=request.user)
+    tokens.revoke_token(_number(request, "token"), actor=request.user)
     return "Token revoked."
+
+
+def _add_target(request: SignedInRequest) -> str:
+    notifications.add_target(request.POST.get("url"), actor=request.user)
+    return "Added. Send a test to be sure that it works."
+
+
+def _remove_target(request: SignedInRequest) -> str:
+    notifications.remove_target(_number(request, "target"), actor=request.user)
+    return "Removed."
+
+
+def _test_targets(request: SignedInRequest) -> str:
+    if errors := notifications.notify(request.user, settings.LABEL, "This is a test."):
+        raise BadInput(f"the test was not delivered: {errors[0]}")
+    return "Test sent."
+
+
+def _number(request: SignedInRequest, name: str) -> int:
+    digits = request.POST.get(name, "")[:18]
+    return int(digits) if digits.isdecimal() else 0
 
 
 CHANGES: dict[str, Callable[[SignedInRequest], str]] = {
@@ -48,6 +68,9 @@ CHANGES: dict[str, Callable[[SignedInRequest], str]] = {
     "save_key": _save_key,
     "remove_key": _remove_key,
     "revoke_token": _revoke_token,
+    "add_target": _add_target,
+    "remove_target": _remove_target,
+    "test_targets": _test_targets,
 }
 
 

@@ -7,16 +7,16 @@ from django.db import transaction
 from django.utils import timezone
 
 from admin_policy.audit import record_audit
-from admin_policy.errors import BadInput, Conflict, Refusal
+from admin_policy.errors import BadInput
 from admin_policy.inputs import clean_choice, clean_prompt
 from admin_policy.models import Role, User
-from cards import scheduler
+from cards import editing, reviewing, scheduler
 from cards.access import access_card, lock_card
+from cards.delivery import flow
 from cards.history import log_event, put_in_lane
-from cards.models import Card, Lane, Run, RunStatus
+from cards.models import Card, Lane, RunStatus
 from sessions import actions as session_actions
 
-CARRY_ON = "You were cut short. Check the state of the workspace, then finish the task."
 ENDS_RUN_AS = {
     Lane.TODO: RunStatus.CANCELED,
     Lane.REVIEW: RunStatus.REVIEW,
@@ -38,7 +38,7 @@ def start(card: Card, ask: Ask) -> None:
     if run := card.active_run:
         run.pulsed_at = timezone.now()
         run.save()
-    else:
+    elif not card.is_delivering:
         scheduler.queue_run(card, actor=ask.actor)
     log_event(card, "heartbeat ok", actor=ask.actor, routine=True)
 
@@ -54,6 +54,9 @@ def stop(card: Card, ask: Ask) -> None:
     if run := card.active_run:
         lane = Lane.REVIEW if run.session or card.work else Lane.TODO
         scheduler.end_run(card, RunStatus.CANCELED, lane, actor=ask.actor)
+    elif card.is_delivering:
+        card.hold_deliveries()
+        put_in_lane(card, Lane.REVIEW, actor=ask.actor)
     elif not card.run:
         raise BadInput("no active run to stop")
 
@@ -63,7 +66,7 @@ def emergency_stop(card: Card, *, actor: User) -> None:
     """An owner stops anyone's run, without being able to see into it."""
     actor.require_role(Role.OWNER)
     card = lock_card(card.pk)
-    if not card.active_run:
+    if not (card.active_run or card.is_delivering):
         raise BadInput("no active run to stop")
     stop(card, Ask(actor))
     record_audit("card.emergency_stop", actor=actor, target=card)
@@ -78,18 +81,21 @@ def stall(card: Card, ask: Ask) -> None:
 
 def follow_up(card: Card, ask: Ask) -> None:
     """An agent that is at work gets the message when it finishes its turn."""
-    message = clean_prompt(
-        ask.message, "message", required=not (card.pending_message or card.was_cut_short)
-    )
+    parts = [clean_prompt(ask.message, "message"), reviewing.take_comments(card, ask.actor)]
+    message = "\n\n".join(filter(None, parts))
+    if not (message or card.pending_message or card.was_cut_short):
+        raise BadInput("message is required")
     if card.run is None:
         raise BadInput("this card has not run yet: start it, or edit its prompt")
     if not (message or card.pending_message):
-        message = card.run.message or CARRY_ON
+        message = card.run.message or scheduler.CARRY_ON
     if message != card.pending_message:  # The same again, after it could not be delivered.
         waiting = "\n\n".join(filter(None, [card.pending_message, message]))
         card.pending_message = clean_prompt(waiting, "the waiting follow-up")
         card.save(update_fields=["pending_message"])
     log_event(card, "follow-up sent", actor=ask.actor)
+    reviewing.mark_reviewed(card, ask.actor)
+    card.deliveries.update(repairs=0)  # A person's word starts the count of repairs afresh.
     if not card.active_run:
         scheduler.queue_run(card, actor=ask.actor, continues=True)
 
@@ -108,6 +114,8 @@ def take_over(card: Card, ask: Ask) -> None:
         raise BadInput("no active run to take over")
     if run.status != RunStatus.RUNNING or run.session is None:
         raise BadInput("the agent has not started yet; take over once it has")
+    if run.session.phase in ("saving", "checking"):
+        raise BadInput("the agent has finished, and its work is being checked; send a follow-up")
     if not run.operator:
         session_actions.hand_over(run.session, actor=ask.actor)
         run.operator = ask.actor.actor
@@ -144,6 +152,7 @@ def _move(card: Card, lane: Lane, ask: Ask) -> None:
     elif card.active_run:
         scheduler.end_run(card, ENDS_RUN_AS[lane], lane, actor=ask.actor)
     else:
+        card.hold_deliveries()
         put_in_lane(card, lane, actor=ask.actor)
         if lane == Lane.DONE and card.run and card.run.status == RunStatus.REVIEW:
             card.run.status = RunStatus.COMPLETED
@@ -155,36 +164,16 @@ def watch(card: Card, ask: Ask) -> None:
     log_event(card, "watch attached", actor=ask.actor, routine=True)
 
 
-def approve(card: Card, ask: Ask) -> None:
-    """Push the commit that is up for review, then move to Done. It takes its own locks."""
-    run, work = _reviewed_run(card), card.work
-    assert work
-    if ask.commit and ask.commit != work.head_commit:
-        raise Conflict("the work has changed since you looked at it; review it again")
-    if pushes := work.needs_pushing:
-        try:
-            session_actions.push_work(work, actor=ask.actor)
-        except Refusal as refusal:
-            log_event(card, str(refusal), actor=ask.actor)
-            raise
-    with transaction.atomic():
-        card = lock_card(card.pk)
-        outcome = f"pushed {work.session.workspace} at {work}" if pushes else "nothing to push"
-        log_event(card, f"approved: {outcome}", actor=ask.actor)
-        record_audit("card.approve", actor=ask.actor, target=card)
-        if card.run == run:  # Else a follow-up began during the push.
-            _move(card, Lane.DONE, ask)
+def archive(card: Card, ask: Ask) -> None:
+    editing.set_archived(card, True, actor=ask.actor)
 
 
-def _reviewed_run(card: Card) -> Run:
-    run = card.run
-    if run and run.is_active:
-        raise BadInput("the agent is still at work: wait for it, or stop it")
-    if run and run.workspace and run.workspace.is_in_use():
-        raise Conflict("the work is still being saved; try again in a moment")
-    if run is None or card.work is None:
-        raise BadInput("there is no work to approve")
-    return run
+def unarchive(card: Card, ask: Ask) -> None:
+    editing.set_archived(card, False, actor=ask.actor)
+
+
+def mark_reviewed(card: Card, ask: Ask) -> None:
+    reviewing.mark_reviewed(card, ask.actor)
 
 
 ACTIONS: dict[str, Callable[[Card, Ask], None]] = {
@@ -199,6 +188,9 @@ ACTIONS: dict[str, Callable[[Card, Ask], None]] = {
     "hand_back": hand_back,
     "move": move,
     "advance": advance,
+    "archive": archive,
+    "unarchive": unarchive,
+    "mark_reviewed": mark_reviewed,
 }
 
 
@@ -212,7 +204,8 @@ def perform(name: str, key: str, ask: Ask) -> Card:
             ACTIONS[name](lock_card(card.pk), ask)
             record_audit(f"card.{name}", actor=ask.actor, target=card)
     elif name == "approve":
-        approve(card, ask)
+        reviewing.mark_reviewed(card, ask.actor)
+        flow.approve(card, actor=ask.actor, commit=ask.commit)
     elif name == "watch":
         watch(card, ask)
     elif name != "attach":

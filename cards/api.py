@@ -1,10 +1,10 @@
 from ninja import Status
 
-from admin_policy.json_api import api_router
+from admin_policy.json_api import OkOut, api_router
 from admin_policy.models import Role
 from admin_policy.paging import page_before
 from admin_policy.signin.requests import SignedInRequest
-from cards import actions, editing
+from cards import actions, editing, images, reviewing, sources
 from cards.access import access_card
 from cards.models import Card
 from cards.schemas import (
@@ -13,9 +13,13 @@ from cards.schemas import (
     CardIn,
     CardOut,
     CardPage,
+    CommentIn,
+    CreatedOut,
+    NewCardIn,
     RunOut,
     RunsOut,
     for_listing,
+    usage_of,
 )
 
 router = api_router("cards")
@@ -30,8 +34,12 @@ def list_cards(request: SignedInRequest, before: str = "", q: str = "") -> CardP
 
 
 @router.post("", response={201: CardEnvelope})
-def create_card(request: SignedInRequest, body: CardIn) -> Status[CardEnvelope]:
-    card = editing.create_card(actor=request.user, **body.model_dump())
+def create_card(request: SignedInRequest, body: NewCardIn) -> Status[CardEnvelope]:
+    fields = body.model_dump(exclude={"number"})
+    if body.number:
+        card = sources.card_from_number(body.number, actor=request.user, **fields)
+    else:
+        card = editing.create_card(actor=request.user, **fields)
     return Status(201, CardEnvelope(card=CardOut.fresh(card)))
 
 
@@ -50,12 +58,39 @@ def edit_card(request: SignedInRequest, key: str, body: CardIn) -> CardEnvelope:
 @router.post("/{key}/actions", response=CardEnvelope)
 def act_on_card(request: SignedInRequest, key: str, body: CardActionIn) -> CardEnvelope:
     """`start`, `stop`, `retry`, `follow_up`, `withdraw`, `takeover`, `hand_back`, `approve`,
-    `move`, `advance`, `pulse`, `stall`, `watch` or `attach`."""
+    `move`, `advance`, `pulse`, `stall`, `archive`, `unarchive`,
+    `mark_reviewed`, `watch` or `attach`."""
     ask = actions.Ask(request.user, body.message, body.lane, body.commit)
     return CardEnvelope(card=CardOut.fresh(actions.perform(body.action, key, ask)))
 
 
 @router.get("/{key}/runs", response=RunsOut)
 def list_runs(request: SignedInRequest, key: str) -> RunsOut:
-    runs = access_card(request.user, key).runs.select_related("session", "workspace")
-    return RunsOut(runs=[RunOut.of(run, run.summary) for run in runs.order_by("-attempt")])
+    runs = access_card(request.user, key).runs.select_related("session", "workspace__delivery")
+    whole = [
+        RunOut.of(run, run.summary).model_copy(update={"usage": usage_of(run)})
+        for run in runs.order_by("-attempt")
+    ]
+    return RunsOut(runs=whole)
+
+
+@router.delete("/{key}", response=OkOut)
+def delete_card(request: SignedInRequest, key: str) -> OkOut:
+    editing.delete_card(access_card(request.user, key, need=Role.MAINTAINER), actor=request.user)
+    return OkOut()
+
+
+@router.post("/{key}/images", response={201: CreatedOut})
+def attach_image(request: SignedInRequest, key: str) -> Status[CreatedOut]:
+    """The body is the image itself."""
+    card = access_card(request.user, key, need=Role.MAINTAINER)
+    return Status(201, CreatedOut(id=images.attach(card, request.body, actor=request.user).pk))
+
+
+@router.post("/{key}/comments", response={201: CreatedOut})
+def add_comment(request: SignedInRequest, key: str, body: CommentIn) -> Status[CreatedOut]:
+    """A draft. The next `follow_up` sends all of yours."""
+    card = access_card(request.user, key, need=Role.MAINTAINER)
+    return Status(
+        201, CreatedOut(id=reviewing.add_comment(card, actor=request.user, **body.model_dump()).pk)
+    )

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Count, prefetch_related_objects
+from django.db.models import Count, Q, prefetch_related_objects
 
 from admin_policy.models import User
 from cards.models import ACTIVE, Card, Lane, first_files
+from cards.reviewing import overlaps
 
-FILTERS = ("all", "mine", "live")
+FILTERS = ("all", "mine", "live", "archived")
 TILES_PER_LANE = 30
 FILES_PER_TILE = 3
 
@@ -21,10 +22,11 @@ class Column:
 
 def columns(user: User, *, search: str, only: str, limit: int) -> list[Column]:
     cards = Card.objects.visible_to(user).matching(search)
+    cards = cards.filter(archived_at__isnull=only != "archived")
     if only == "mine":
         cards = cards.filter(owner=user)
     elif only == "live":
-        cards = cards.filter(run__status__in=ACTIVE)
+        cards = cards.filter(Q(run__status__in=ACTIVE) | Q(lane=Lane.RUNNING))
     counts = dict(cards.values_list("lane").annotate(Count("id")))
     newest = cards.with_related().order_by("-updated_at")
     result = [
@@ -32,4 +34,7 @@ def columns(user: User, *, search: str, only: str, limit: int) -> list[Column]:
     ]
     shown = [card for column in result for card in column.cards]
     prefetch_related_objects(shown, first_files(FILES_PER_TILE))
+    clashes = overlaps(user, shown)
+    for card in shown:
+        card.overlaps = clashes.get(card.pk, {})  # type: ignore[attr-defined]
     return result

@@ -1,5 +1,6 @@
 from admin_policy.pages import Standing
-from cards.models import Card, Lane, Run, RunStatus
+from cards.models import Card, Delivery, Lane, Run, RunStatus
+from sessions.display import PHASES
 
 RUN_STANDINGS = {
     RunStatus.QUEUED: Standing("Queued", "waiting"),
@@ -12,12 +13,17 @@ OUTCOME_STANDINGS = {
     Run.Outcome.CHANGED: Standing("Finished", "good"),
     Run.Outcome.NO_CHANGE: Standing("No change", "ended"),
     Run.Outcome.STOPPED: Standing("Stopped", "ended"),
+    Run.Outcome.PAUSED: Standing("Paused", "ended"),
 }
 
 
 def run_standing(run: Run) -> Standing:
     if run.is_active and run.session and run.session.control_requested_by_id:
         return Standing("Control asked", "needs-you")
+    if run.status == RunStatus.QUEUED and run.waiting_for:
+        return Standing("Paused" if run.paused else "Waiting", "waiting")
+    if run.is_active and run.session and run.session.phase in PHASES:
+        return PHASES[run.session.phase]
     if run.operator:
         return Standing("Taken over", "needs-you")
     if run.is_active and run.session and run.session.quiet:
@@ -26,11 +32,21 @@ def run_standing(run: Run) -> Standing:
 
 
 def card_standing(card: Card) -> Standing:
-    run = card.run
+    run, delivery = card.run, card.delivery
+    if card.archived_at:
+        return Standing("Archived", "ended")
     if card.lane == Lane.DONE:
+        if delivery and delivery.state == Delivery.State.MERGED:
+            return Standing("Merged", "good")
+        if delivery and delivery.pull_number:
+            return Standing("PR open", "good")
         return Standing("Pushed", "good") if card.is_pushed else Standing("Done", "ended")
     if run is None:
-        return Standing("Not started", "waiting")
+        return Standing("Scheduled" if card.next_run_at else "Not started", "waiting")
+    if card.is_delivering:
+        return Standing("Delivering", "working")
+    if card.lane == Lane.REVIEW and delivery and delivery.reason:
+        return Standing("Blocked", "needs-you")
     if card.lane == Lane.REVIEW and run.outcome == Run.Outcome.CHANGED:
         return Standing("Ready for review", "needs-you")
     return run_standing(run)

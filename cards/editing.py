@@ -1,30 +1,38 @@
-"""Writing and rewriting cards."""
+"""Writing, rewriting, archiving and deleting cards."""
 
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
+from admin_policy import feed
 from admin_policy.audit import record_audit
 from admin_policy.errors import BadInput
 from admin_policy.inputs import clean_branch, clean_choice, clean_line, clean_prompt
 from admin_policy.models import Role, User
 from admin_policy.repos import access_repo
-from admin_policy.text import headline
+from admin_policy.text import headline, one_line
+from cards import images, recurrence, scheduler
 from cards.access import lock_card
 from cards.history import log_event
 from cards.models import Card
 from sessions.agents import AGENTS
+from sessions.models import Workflow
 
 MAX_TITLE = 140
-REPO_DEFAULT_POLICY = ("default", "repo_default")
+MAX_PREREQUISITES = 50
+MAX_BUDGET = 1_000_000
+REPO_DEFAULT_POLICY = ("", "default", "repo_default")
 
 
 @transaction.atomic
-def create_card(*, actor: User, **fields: Any) -> Card:
+def create_card(*, actor: User, origin: dict[str, Any] | None = None, **fields: Any) -> Card:
     actor.require_role(Role.MAINTAINER)
-    card = Card(owner=actor)
-    _fill(card, {"prompt": None, "repo": None, "title": None, **fields})
+    card = Card(owner=actor, **origin or {})
+    _fill(card, {"prompt": None, "repo": None, "title": None, "policy": None, **fields})
     card.save()
+    _set_prerequisites(card, fields.get("depends_on"), actor)
     log_event(card, "card created", actor=actor)
     log_event(card, "repo allowlist ok", routine=True)
     record_audit("card.created", actor=actor, target=card, detail=card.repo.name)
@@ -33,15 +41,48 @@ def create_card(*, actor: User, **fields: Any) -> Card:
 
 @transaction.atomic
 def edit_card(card: Card, *, actor: User, **fields: Any) -> None:
-    """Change the given fields. A run under way keeps what it started with."""
+    """Change the given fields. A run under way keeps the prompt that it started with."""
     card = lock_card(card.pk)
-    repo = card.repo
+    repo, policy = card.repo, card.policy
     _fill(card, fields)
-    if card.repo != repo and card.run and (card.run.is_active or card.work):
-        raise BadInput(f"this card already has work in {repo}; write a new card for {card.repo}")
+    if card.repo != repo and (card.source_number or card.active_run or card.work):
+        raise BadInput(f"this card belongs to {repo}; write a new card for {card.repo}")
     card.save()
+    if "depends_on" in fields:
+        _set_prerequisites(card, fields["depends_on"], actor)
+    if card.policy != policy:  # An approval was for delivering it the old way.
+        card.deliveries.update(approved_commit="")
     log_event(card, "card edited", actor=actor)
     record_audit("card.edited", actor=actor, target=card)
+    scheduler.start_queued_runs()  # A budget or a prerequisite may have been holding it back.
+
+
+@transaction.atomic
+def set_archived(card: Card, archived: bool, *, actor: User) -> None:
+    if archived:
+        _require_at_rest(card)
+        card.hold_deliveries()
+    card.archived_at = timezone.now() if archived else None
+    card.save(update_fields=["archived_at"])
+    log_event(card, "archived" if archived else "restored from the archive", actor=actor)
+
+
+@transaction.atomic
+def delete_card(card: Card, *, actor: User) -> None:
+    """Its sessions stay, with the work that they saved. So does anything that was pushed."""
+    card = lock_card(card.pk)
+    _require_at_rest(card)
+    for image in card.images.all():
+        images.discard(image)
+    record_audit("card.deleted", actor=actor, target=card)
+    feed.announce_owned(card.key, card.owner_id)
+    card.delete()
+    scheduler.start_queued_runs()
+
+
+def _require_at_rest(card: Card) -> None:
+    if card.active_run or card.is_delivering:
+        raise BadInput("this card is still under way; stop it first")
 
 
 def _fill(card: Card, fields: dict[str, Any]) -> None:
@@ -54,8 +95,10 @@ def _fill(card: Card, fields: dict[str, Any]) -> None:
         card.title = title or headline(card.prompt, MAX_TITLE)
     if "branch" in fields:
         card.branch = clean_branch(fields["branch"])
-    if (fields.get("policy") or "").strip().lower() in REPO_DEFAULT_POLICY:
-        fields = {**fields, "policy": None}
+    if "policy" in fields:
+        card.policy_is_default = (fields["policy"] or "").strip().lower() in REPO_DEFAULT_POLICY
+        if card.policy_is_default:
+            fields = {**fields, "policy": Workflow.settings_of(card.repo).policy}
     for name, choices in {
         "source": Card.Source.values,
         "runtime": Card.Runtime.values,
@@ -64,7 +107,41 @@ def _fill(card: Card, fields: dict[str, Any]) -> None:
     }.items():
         if name in fields:
             setattr(card, name, clean_choice(fields[name], name, choices, default=choices[0]))
-    # Passing over these in silence would run the card in a way that was not asked for.
+    if "review_first" in fields:
+        card.review_first = bool(fields["review_first"])
+    if "budget" in fields:
+        card.budget = _clean_budget(fields["budget"])
+    if "schedule" in fields:
+        recurrence.set_schedule(card, fields["schedule"])
     clean_choice(fields.get("mode"), "mode", ["solo"], default="solo")
-    if fields.get("schedule") or fields.get("depends_on"):
-        raise BadInput("cards cannot have a schedule or depend on other cards")
+
+
+def _clean_budget(value: object) -> Decimal | None:
+    text = "" if value is None else str(value).strip().removeprefix("$")
+    try:
+        budget = Decimal(text) if text else None
+        if budget is None or Decimal("0.01") <= budget <= MAX_BUDGET:
+            return budget and round(budget, 2)
+    except InvalidOperation:
+        pass
+    raise BadInput(f"budget must be a number of US dollars, from 0.01 to {MAX_BUDGET}")
+
+
+def _set_prerequisites(card: Card, keys: list[str] | None, actor: User) -> None:
+    keys = keys or []
+    if len(keys) > MAX_PREREQUISITES:
+        raise BadInput(f"a card can depend on at most {MAX_PREREQUISITES} others")
+    pks = {Card.pk_for(key) or Card.pk_for(f"{Card.KEY_PREFIX}-{key}"): key for key in keys}
+    found = set(Card.objects.visible_to(actor).filter(pk__in=pks).values_list("pk", flat=True))
+    if missing := [key for pk, key in pks.items() if pk not in found]:
+        raise BadInput(f"there is no card {one_line(missing[0], 40)} to depend on")
+    links = Card.depends_on.through.objects
+    reached, frontier = set(found), set(found)
+    while frontier and card.pk not in reached:
+        frontier = (
+            set(links.filter(from_card__in=frontier).values_list("to_card", flat=True)) - reached
+        )
+        reached |= frontier
+    if card.pk in reached:
+        raise BadInput(f"that would make a cycle: {card} would be waiting for itself")
+    card.depends_on.set(found)

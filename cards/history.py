@@ -1,3 +1,4 @@
+from django.dispatch import Signal
 from django.utils import timezone
 
 from admin_policy import feed
@@ -5,6 +6,8 @@ from admin_policy.audit import actor_name
 from admin_policy.models import User
 from admin_policy.text import one_line
 from cards.models import Card, Lane
+
+card_done = Signal()  # With `card`, inside the transaction.
 
 
 def log_event(
@@ -22,3 +25,5 @@ def put_in_lane(card: Card, lane: Lane, *, actor: User | None = None) -> None:
         card.lane = lane
         card.save(update_fields=["lane"])
         log_event(card, f"moved to {lane}", actor=actor)
+        if lane == Lane.DONE:
+            card_done.send(Card, card=card)

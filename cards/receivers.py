@@ -1,19 +1,30 @@
 """How a run follows its session. `sessions` lies below `cards`, so it tells us by signal."""
 
+import time
+from datetime import UTC, datetime
 from typing import Any
 
+from django.db.models import Q
 from django.dispatch import receiver
 
-from admin_policy.models import User
+from admin_policy.models import Repo, User
 from admin_policy.policy import policy_changed
+from admin_policy.text import one_line
 from cards import scheduler
 from cards.access import lock_card
-from cards.history import log_event
-from cards.models import AT_WORK, Card, Lane, Run, RunStatus
+from cards.delivery import flow
+from cards.history import card_done, log_event
+from cards.models import AT_WORK, Card, Delivery, Lane, Run, RunStatus
+from sessions import spending
 from sessions.actions import stop_requested
-from sessions.models import SavedWork, Session
+from sessions.agents.limits import limit_in_notice
+from sessions.models import SavedWork, Session, Workflow
 from sessions.reports import session_blocked, session_ended, session_started
 from sessions.wire.job import Outcome
+from sessions.wire.orders import Limit
+from sessions.workflows import workflow_changed
+
+MAX_PAUSES_IN_A_ROW = 24
 
 
 def _card_working_in(session: Session) -> Card | None:
@@ -42,8 +53,16 @@ def cancel_with_session(session: Session, actor: User | None, **kwargs: Any) -> 
         scheduler.end_run(card, RunStatus.CANCELED, Lane.REVIEW, actor=actor)
 
 
+@receiver(spending.asked_to_pause)
+def keep_card_budget(session: Session, **kwargs: Any) -> str:
+    card = Card.objects.filter(runs__session=session).only("budget").first()
+    return scheduler.over_card_budget(card) if card else ""
+
+
 @receiver(session_ended)
-def conclude_run(session: Session, outcome: Outcome, work: SavedWork | None, **kwargs: Any) -> None:
+def conclude_run(
+    session: Session, outcome: Outcome, work: SavedWork | None, limit: Limit | None, **kwargs: Any
+) -> None:
     run = Run.objects.filter(session=session).only("card").first()
     if run is None:
         return
@@ -51,7 +70,7 @@ def conclude_run(session: Session, outcome: Outcome, work: SavedWork | None, **k
     run.save(update_fields=["summary"])
     card = lock_card(run.card_id)
     assert card.run
-    before = card.work
+    changed = bool(work and _adds_to(work, card.work))
     # After a retry, what the abandoned attempt saved is kept, but is not up for review.
     if work and card.run.workspace_id == session.workspace_id:
         card.work = work
@@ -60,32 +79,80 @@ def conclude_run(session: Session, outcome: Outcome, work: SavedWork | None, **k
     if card.run != run or not card.run.is_active:
         if session.problem or (work and work.file_count):
             log_event(card, session.problem or f"saved the work of attempt {run.attempt}")
-        scheduler.start_queued_runs()
+    elif pause := _pause_for(card, session, outcome, limit):
+        scheduler.pause_run(card, *pause)
     elif outcome.ending == "finished":
-        _send_to_review(card, changed=bool(work and _adds_to(work, before)))
+        _finish(card, changed=changed)
     elif outcome.ending == "failed":
         scheduler.end_run(card, RunStatus.FAILED, Lane.REVIEW, error=session.problem)
     else:
         scheduler.end_run(card, RunStatus.CANCELED, Lane.REVIEW, error="Crabfleet was shut down.")
+    scheduler.start_queued_runs()
 
 
 def _adds_to(work: SavedWork, before: SavedWork | None) -> bool:
-    if before and before.file_count:
+    if before and before.has_own_changes:
         return work.head_commit != before.head_commit
-    return work.file_count > 0
+    return work.has_own_changes
 
 
-def _send_to_review(card: Card, *, changed: bool) -> None:
+def _pause_for(
+    card: Card, session: Session, outcome: Outcome, limit: Limit | None
+) -> tuple[str, datetime | None] | None:
+    """Why the agent could not go on, and until when, if that will pass without a person."""
+    failed = outcome.ending == "failed"
+    if not card.repo.enabled or outcome.ending == "stopped":
+        return None
+    if failed and (reason := spending.pause_reason(session)) and "budget" in outcome.reason:
+        return reason, None
+    last_words = outcome.reason if failed else outcome.summary
+    if not (failed and limit) and (resets_at := limit_in_notice(last_words, time.time())):
+        limit = Limit(reason=last_words, resets_at=resets_at)
+    elif not failed:
+        return None
+    recent = card.runs.order_by("-attempt").values_list("outcome", flat=True)[
+        1 : MAX_PAUSES_IN_A_ROW + 1
+    ]
+    if limit is None or list(recent).count(Run.Outcome.PAUSED) == MAX_PAUSES_IN_A_ROW:
+        return None
+    return one_line(limit.reason), datetime.fromtimestamp(limit.resets_at, UTC)
+
+
+def _finish(card: Card, *, changed: bool) -> None:
     assert card.run
     card.run.outcome = Run.Outcome.CHANGED if changed else Run.Outcome.NO_CHANGE
     log_event(card, "agent finished" if changed else "agent finished without changing any file")
+    scheduler.close_run(card, RunStatus.REVIEW)
     if card.pending_message and card.repo.enabled:
-        scheduler.close_run(card, RunStatus.REVIEW)
         scheduler.queue_run(card, actor=None, continues=True)
     else:
-        scheduler.end_run(card, RunStatus.REVIEW, Lane.REVIEW)
+        flow.after_run(card, changed=changed)
+
+
+@receiver(card_done)
+def start_dependants(card: Card, **kwargs: Any) -> None:
+    unstarted = card.dependants.filter(
+        lane=Lane.TODO, run=None, archived_at=None, repo__enabled=True
+    )
+    for pk in list(unstarted.values_list("pk", flat=True)):
+        dependant = lock_card(pk)
+        if not dependant.depends_on.exclude(lane=Lane.DONE).exists():
+            log_event(dependant, f"started, now that {card} is done")
+            scheduler.queue_run(dependant, actor=None)
+    scheduler.start_queued_runs()
+
+
+@receiver(workflow_changed)
+def follow_default_policy(repo: Repo, **kwargs: Any) -> None:
+    """A card keeps the repo's default as it is when its agent first starts."""
+    unstarted = Q(run=None) | Q(
+        run__attempt=1, run__status__in=[RunStatus.QUEUED, RunStatus.LEASING]
+    )
+    policy = Workflow.settings_of(repo).policy or Card.Policy.OPEN_PR
+    Card.objects.filter(unstarted, repo=repo, policy_is_default=True).update(policy=policy)
 
 
 @receiver(policy_changed)
-def fill_new_slots(**kwargs: Any) -> None:
+def look_again_at_what_was_held(**kwargs: Any) -> None:
     scheduler.start_queued_runs()
+    flow.look_now(Delivery.objects.filter(state=Delivery.State.BLOCKED))

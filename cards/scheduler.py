@@ -1,112 +1,130 @@
-"""Queueing runs, starting them within the cap, and ending them.
+"""Queueing runs, starting them within the caps, and ending them.
 
 Unless it says otherwise, each function expects a transaction in which the card is locked.
 """
 
-import textwrap
+from collections import Counter
 from datetime import datetime, timedelta
+from functools import cache
 
 from django.db import transaction
 from django.utils import timezone
-from django.utils.text import slugify
 
 from admin_policy.models import Policy, User
 from admin_policy.repos import require_enabled
-from admin_policy.text import headline, one_line
 from cards.access import lock_card
 from cards.history import log_event, put_in_lane
+from cards.launching import obstacle_for, open_session, select_runtime
 from cards.models import AT_WORK, Card, Lane, Run, RunStatus
-from sessions import actions as session_actions
-from sessions.models import Runtime, Session, Workspace
+from sessions import spending
+from sessions.actions import stop_session
+from sessions.models import Session, Usage, Workflow
 
 STALL_AFTER = timedelta(minutes=5)
-BRANCH_WORDS_LENGTH = 40
-SUBJECT_LENGTH = 72
+SOONEST_STALL = timedelta(minutes=1)  # Heartbeats come every ten seconds.
+CARRY_ON = "You were cut short. Check the state of the workspace, then finish the task."
 
 
-def queue_run(card: Card, *, actor: User | None, continues: bool = False) -> None:
+def queue_run(
+    card: Card,
+    *,
+    actor: User | None,
+    continues: bool = False,
+    message: str = "",
+    not_before: datetime | None = None,
+    paused_for: str = "",
+) -> None:
     """Add an attempt, fresh or on top of the last one. It takes any follow-up that is waiting."""
     require_enabled(card.repo)
     previous = card.run
-    # With nothing saved and nothing said, there is nothing to continue.
     workspace = previous.workspace if previous and continues else None
+    # With nothing saved and nothing said, there is nothing to continue.
     if workspace and not (card.work or workspace.thread_id or workspace.is_in_use()):
         workspace = None
-    overridden = card.runtime != Card.Runtime.AUTO
+    runtime, reason = select_runtime(card)
     card.run = run = Run.objects.create(
         card=card,
         attempt=previous.attempt + 1 if previous else 1,
         workspace=workspace,
-        message=card.pending_message,
-        runtime=card.runtime if overridden else Runtime.CONTAINER,
-        selection_reason="card runtime override" if overridden else "default container runtime",
+        message="\n\n".join(filter(None, [message, card.pending_message])),
+        runtime=runtime,
+        selection_reason=reason,
+        not_before=not_before,
+        waiting_for=paused_for,
+        paused=bool(paused_for),
     )
     card.work = card.work if workspace else None
     card.started_at = card.started_at or timezone.now()
-    card.pending_message = ""
-    card.save(update_fields=["run", "work", "started_at", "pending_message"])
+    card.pending_message, card.archived_at = "", None
+    card.save(update_fields=["run", "work", "started_at", "pending_message", "archived_at"])
     log_event(card, f"scheduler queued {card.repo}", actor=actor, routine=True)
-    choices = f"runtime={run.runtime} policy={card.policy} workflow=none"
-    log_event(card, f"{choices} reason={run.selection_reason}", routine=True)
+    workflow = Workflow.objects.filter(repo=card.repo).values_list("status", flat=True).first()
+    choices = f"runtime={runtime} policy={card.policy} workflow={workflow or 'unread'}"
+    log_event(card, f"{choices} reason={reason}", routine=True)
 
     start_queued_runs()
-    if Run.objects.filter(pk=run.pk, status=RunStatus.QUEUED).exists():
+    run.refresh_from_db(fields=["status", "waiting_for"])
+    if run.status == RunStatus.QUEUED:
         put_in_lane(card, Lane.TODO)
-        if not (workspace and workspace.is_in_use()):
+        if not (run.waiting_for or (workspace and workspace.is_in_use())):
             log_event(card, f"capacity blocked at cap {Policy.current().cap}")
 
 
 @transaction.atomic
 def start_queued_runs() -> None:
-    """Fill the free slots, oldest first. Needs no lock: the policy's row puts callers in line."""
-    free = Policy.current(lock=True).cap - Run.objects.filter(status__in=AT_WORK).count()
+    """Fill the free slots. Needs no lock: the policy's row puts callers in line.
+
+    Each slot goes to the person with the fewest agents at work, and among theirs to the oldest.
+    """
+    at_work = list(Run.objects.filter(status__in=AT_WORK).values_list("card__owner", "card__repo"))
+    free = Policy.current(lock=True).cap - len(at_work)
+    by_owner, by_repo = Counter(owner for owner, _ in at_work), Counter(repo for _, repo in at_work)
     busy = Session.objects.unfinished().values("workspace")
-    waiting = Run.objects.filter(status=RunStatus.QUEUED).exclude(workspace__in=busy)
-    for card_id in list(waiting.order_by("id").values_list("card", flat=True)):
-        if free <= 0:
-            return
-        free -= _start(lock_card(card_id))
+    queued = Run.objects.filter(status=RunStatus.QUEUED).exclude(workspace__in=busy)
+    waiting = list(
+        queued.exclude(not_before__gt=timezone.now()).values_list("id", "card", "card__owner")
+    )
+    repo_cap = cache(lambda repo_id: Workflow.settings_of(repo_id).cap)
+    while waiting and free > 0:
+        waiting.remove(chosen := min(waiting, key=lambda each: (by_owner[each[2]], each[0])))
+        card = lock_card(chosen[1])
+        cap = repo_cap(card.repo_id)
+        repo_full = (
+            f"{card.repo} is at its cap of {cap}." if cap and by_repo[card.repo_id] >= cap else ""
+        )
+        if not _hold_back(card, repo_full) and _start(card):
+            free -= 1
+            by_owner[card.owner_id] += 1
+            by_repo[card.repo_id] += 1
+
+
+def _hold_back(card: Card, repo_full: str) -> bool:
+    run = card.run
+    assert run
+    unfinished = card.depends_on.exclude(lane=Lane.DONE).only("id")
+    prerequisites = "" if run.workspace_id else ", ".join(each.key for each in unfinished)
+    budget = over_card_budget(card) or spending.over_daily_budget(card.owner)
+    reason = budget or (prerequisites and f"It starts after {prerequisites}.") or repo_full
+    if reason and reason != run.waiting_for:
+        log_event(card, reason)
+    run.waiting_for, run.paused, run.not_before = reason, bool(budget), None
+    run.save(update_fields=["waiting_for", "paused", "not_before"])
+    return bool(reason)
+
+
+def over_card_budget(card: Card) -> str:
+    budget = Policy.current().card_budget if card.budget is None else card.budget
+    return spending.over_budget(Usage.objects.filter(session__run__card=card), budget, "The card's")
 
 
 def _start(card: Card) -> bool:
-    run = card.run
-    assert run
-    obstacle = session_actions.obstacle_to_start(run.runtime, card.owner, needs_model=True)
-    if obstacle or not card.repo.enabled:
-        reason = obstacle or f"repo blocked by allowlist: {card.repo}"
-        close_run(card, RunStatus.FAILED, error=reason)
+    if obstacle := obstacle_for(card):
+        close_run(card, RunStatus.FAILED, error=obstacle)
         put_in_lane(card, Lane.REVIEW if card.work else Lane.TODO)
         return False
-
-    run.workspace = workspace = run.workspace or Workspace.objects.create(
-        owner=card.owner, repo=card.repo, base_branch=card.branch, branch=_branch_for(card, run)
-    )
-    # An agent that never heard the card needs it as well as the follow-up.
-    briefing = [] if workspace.thread_id else [card.prompt]
-    subject = headline((card.has_changes and run.message) or card.title, SUBJECT_LENGTH)
-    session = Session(
-        owner=card.owner,
-        workspace=workspace,
-        runtime=run.runtime,
-        agent=card.agent,
-        prompt="\n\n".join(filter(None, [*briefing, run.message])),
-        purpose=one_line(f"{card}: {card.title}"),
-        summary=card.title,
-        commit_message=f"{subject}\n\nCrabfleet-Run: {run}",
-    )
-    run.session = session_actions.launch(session, actor=None)
-    run.status, run.started_at, run.pulsed_at = RunStatus.LEASING, timezone.now(), timezone.now()
-    run.save()
+    open_session(card)
     put_in_lane(card, Lane.RUNNING)
     return True
-
-
-def _branch_for(card: Card, run: Run) -> str:
-    words = textwrap.wrap(slugify(card.title), BRANCH_WORDS_LENGTH)[:1]
-    name = "-".join([f"crabfleet/{card.key.lower()}", *words]).rstrip("-")
-    # A retry leaves the branch of an earlier attempt as it is.
-    retried = card.runs.filter(session__started_at__isnull=False).exists()
-    return f"{name}-r{run.attempt}" if retried else name
 
 
 def close_run(card: Card, status: RunStatus, *, actor: User | None = None, error: str = "") -> None:
@@ -117,39 +135,58 @@ def close_run(card: Card, status: RunStatus, *, actor: User | None = None, error
     failed = status in (RunStatus.FAILED, RunStatus.STALLED)
     run.outcome = run.outcome or (Run.Outcome.FAILED if failed else Run.Outcome.STOPPED)
     run.save()
-    if run.message and not (run.session and run.session.started_at):
+    if run.message not in ("", CARRY_ON) and not (run.session and run.session.started_at):
         # No agent ever read this follow-up, so it waits for the next attempt.
         card.pending_message = "\n\n".join(filter(None, [run.message, card.pending_message]))
         card.save(update_fields=["pending_message"])
+    if run.outcome not in (Run.Outcome.CHANGED, Run.Outcome.NO_CHANGE, Run.Outcome.PAUSED):
+        card.hold_deliveries()
     message = f"run {status}: {error}" if error else f"run {status}"
-    log_event(card, message, actor=actor, routine=status == RunStatus.REVIEW)
+    routine = status == RunStatus.REVIEW or run.outcome == Run.Outcome.PAUSED
+    log_event(card, message, actor=actor, routine=routine)
     if run.session:
-        session_actions.stop_session(run.session, actor=actor)
+        stop_session(run.session, actor=actor)
 
 
 def end_run(
     card: Card, status: RunStatus, lane: Lane, *, actor: User | None = None, error: str = ""
 ) -> None:
     """Close the run, move the card, and give the slot to whoever is next."""
-    put_in_lane(card, lane, actor=actor)
     close_run(card, status, actor=actor, error=error)
+    put_in_lane(card, lane, actor=actor)
     start_queued_runs()
+
+
+def pause_run(card: Card, reason: str, until: datetime | None = None) -> None:
+    """Give up the slot, and queue the rest of the work. With no time, a budget holds it back."""
+    assert card.run
+    card.run.outcome = Run.Outcome.PAUSED
+    close_run(card, RunStatus.CANCELED)
+    log_event(card, f"paused: {reason}")
+    queue_run(
+        card, actor=None, continues=True, message=CARRY_ON, not_before=until, paused_for=reason
+    )
 
 
 def settle_stalls(awake_since: datetime) -> None:
     """Needs no lock. Nobody was listening before `awake_since`, so that time does not count."""
-    deadline = timezone.now() - STALL_AFTER
-    if awake_since > deadline:
-        return
+    now = timezone.now()
     silent = Run.objects.filter(
-        status=RunStatus.RUNNING,
-        operator="",
-        pulsed_at__lt=deadline,
-        session__heartbeat_at__lt=deadline,
+        status=RunStatus.RUNNING, operator="", session__heartbeat_at__lt=now - SOONEST_STALL
     )
     for run_id, card_id in list(silent.values_list("id", "card")):
         with transaction.atomic():
             card = lock_card(card_id)
-            if silent.filter(pk=run_id).exists():
+            stall_ms = Workflow.settings_of(card.repo).stall_ms
+            patience = (
+                max(timedelta(milliseconds=min(stall_ms, 10**12)), SOONEST_STALL)
+                if stall_ms
+                else STALL_AFTER
+            )
+            if (
+                card.run
+                and silent.filter(pk=run_id).exists()
+                and now - max(card.run.heartbeat_at, awake_since) > patience
+            ):
                 log_event(card, "stalled; heartbeat timeout")
                 end_run(card, RunStatus.STALLED, Lane.REVIEW, error="heartbeat timeout")

@@ -5,16 +5,17 @@ from typing import Any, Self
 from django.db.models import Prefetch
 from django.db.models.functions import Left
 from django.urls import reverse
-from pydantic import Field
+from pydantic import Field, StrictFloat, StrictInt
 
 from admin_policy.json_api import Shape, Time
 from admin_policy.models import Event
-from cards.models import Card, CardEvent, CardQuerySet, Run, RunStatus, first_files
+from cards.models import Card, CardEvent, CardQuerySet, Delivery, Run, RunStatus, first_files
 from sessions import archive
 from sessions.host.diffs import MAX_LISTED_FILES
-from sessions.models import SavedWork
+from sessions.models import SavedWork, Usage
 from sessions.patches import split_by_path
 from sessions.schemas import EXCERPT, Capabilities
+from sessions.spending import Total
 
 FILES_IN_LISTS = 20
 
@@ -38,6 +39,7 @@ class ChangesOut(Shape):
     patch: str = ""
     totals: TotalsOut = TotalsOut()
     commit: str | None = None
+    validation: str | None = Field(default=None, description="`passed` or `failed`, if it ran.")
     note: str = Field(default="", description="What the workspace holds besides these changes.")
     truncated: bool = Field(default=False, description="Some files are not in the patch.")
 
@@ -63,8 +65,56 @@ class ChangesOut(Shape):
             totals=totals,
             commit=work.head_commit,
             note=work.note,
+            validation=work.validation or None,
             truncated=bool(files),
         )
+
+
+class UsageOut(Shape):
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    cost_usd: float | None = Field(description="Null if the price of any reply is unknown.")
+
+    @classmethod
+    def of(cls, total: Total) -> Self:
+        counts = {
+            name: getattr(total, name)
+            for name in ("input_tokens", "cached_tokens", "output_tokens")
+        }
+        return cls(**counts, cost_usd=None if total.unpriced_replies else float(total.known_cost))
+
+
+class CheckOut(Shape):
+    name: str
+    state: str
+    url: str
+
+
+class DeliveryOut(Shape):
+    state: str
+    reason: str
+    pull_request_url: str | None
+    called_as: str | None = Field(description="Whose GitHub token was used.")
+    checks: list[CheckOut]
+    repairs: int
+
+    @classmethod
+    def of(cls, delivery: Delivery) -> Self:
+        return cls(
+            state=delivery.state,
+            reason=delivery.reason,
+            pull_request_url=delivery.pull_url or None,
+            called_as=delivery.called_as or None,
+            checks=[CheckOut(**check) for check in delivery.checks],
+            repairs=delivery.repairs,
+        )
+
+
+class ScheduleOut(Shape):
+    kind: str = "interval"
+    every_ms: int
+    start_at: Time | None = Field(exclude_if=lambda time: time is None)
 
 
 class RunOut(Shape):
@@ -77,7 +127,9 @@ class RunOut(Shape):
     control_intent: str | None
     session_id: str | None
     branch: str | None
-    pull_request_url: str | None = None
+    pull_request_url: str | None
+    waiting_for: str | None
+    usage: UsageOut | None = Field(default=None, description="Left out of lists of cards.")
     lease_id: str | None = None
     attach_url: str | None
     vnc_url: str | None = None
@@ -107,6 +159,9 @@ class RunOut(Shape):
             control_intent="takeover" if run.operator else canceled,
             session_id=run.session.key if run.session else None,
             branch=run.workspace.branch if run.workspace else None,
+            pull_request_url=getattr(getattr(run.workspace, "delivery", None), "pull_url", "")
+            or None,
+            waiting_for=(run.status == RunStatus.QUEUED and run.waiting_for) or None,
             attach_url=reverse("terminal_socket") if live else None,
             pty_available=live,
             selection_reason=run.selection_reason,
@@ -132,15 +187,22 @@ class CardOut(Shape):
     policy: str
     agent: str
     mode: str = "solo"
-    depends_on: list[str] = []
+    depends_on: list[str]
+    review_first: bool
+    budget: float | None
+    number: int | None
+    source_url: str | None
+    archived_at: Time | None
+    delivery: DeliveryOut | None
+    usage: UsageOut | None = Field(default=None, description="Left out of lists.")
     lane: str
     owner: str
     created_at: Time
     updated_at: Time
     started_at: Time | None
-    schedule: None = None
-    next_run_at: Time | None = None
-    last_scheduled_run_at: Time | None = None
+    schedule: ScheduleOut | None
+    next_run_at: Time | None
+    last_scheduled_run_at: Time | None
     pending_message: str
     logs: list[str]
     changes: ChangesOut
@@ -149,14 +211,26 @@ class CardOut(Shape):
     @classmethod
     def of(cls, card: Any) -> Self:
         """Takes a card from `for_listing`: long texts are excerpts, and there is no patch."""
-        copied = ["title", "source", "runtime", "policy", "agent", "lane"]
-        times = ["created_at", "updated_at", "started_at"]
+        copied = ["title", "source", "runtime", "policy", "agent", "lane", "review_first", "budget"]
+        times = [
+            "created_at",
+            "updated_at",
+            "started_at",
+            "archived_at",
+            "next_run_at",
+            "last_scheduled_run_at",
+        ]
         return cls(
             **{name: getattr(card, name) for name in copied + times},
             id=card.key,
             prompt=card.prompt_excerpt,
             pending_message=card.pending_excerpt,
             repo=card.repo.name,
+            number=card.source_number,
+            source_url=card.source_url or None,
+            depends_on=[each.key for each in card.depends_on.all()],
+            schedule=card.every_ms and ScheduleOut(every_ms=card.every_ms, start_at=card.start_at),
+            delivery=card.delivery and DeliveryOut.of(card.delivery),
             branch=card.branch or None,
             owner=card.owner.actor,
             logs=[str(event) for event in reversed(card.recent_events)],
@@ -170,7 +244,9 @@ class CardOut(Shape):
         card = for_listing(Card.objects.filter(pk=card.pk), MAX_LISTED_FILES).defer(None).get()
         whole = cls.of(card)
         whole.prompt, whole.pending_message = card.prompt, card.pending_message
+        whole.usage = UsageOut.of(Total.of(Usage.objects.filter(session__run__card=card)))
         if whole.run and card.run:
+            whole.run.usage = usage_of(card.run)
             whole.run.summary = card.run.summary
         if card.work:
             whole.changes.patch = patch = archive.read(card.work.session, "changes.patch")
@@ -178,11 +254,15 @@ class CardOut(Shape):
         return whole
 
 
+def usage_of(run: Run) -> UsageOut:
+    return UsageOut.of(Total.of(Usage.objects.filter(session__run=run)))
+
+
 def for_listing(cards: CardQuerySet, files: int = FILES_IN_LISTS) -> CardQuerySet:
     newest = CardEvent.objects.order_by("-id")[: Event.IN_LOGS]
     return (
         cards.with_related()
-        .prefetch_related(first_files(files))
+        .prefetch_related(first_files(files), Prefetch("depends_on", Card.objects.only("id")))
         .annotate(
             prompt_excerpt=Left("prompt", EXCERPT),
             pending_excerpt=Left("pending_message", EXCERPT),
@@ -216,7 +296,27 @@ class CardIn(Shape):
     agent: str | None = None
     mode: str | None = None
     schedule: Any = None
-    depends_on: Any = None
+    depends_on: list[str] | None = None
+    review_first: bool | None = None
+    budget: StrictFloat | StrictInt | None = Field(default=None, description="US dollars.")
+
+
+class NewCardIn(CardIn):
+    number: StrictInt | None = Field(
+        default=None, gt=0, lt=2**31, description="An issue or PR to start from."
+    )
+
+
+class CommentIn(Shape):
+    path: str = ""
+    line: StrictInt = 0
+    removed: bool = False
+    quote: str = ""
+    body: str | None = None
+
+
+class CreatedOut(Shape):
+    id: int
 
 
 class CardActionIn(Shape):

@@ -1,16 +1,21 @@
+from django.contrib import messages
+from django.core.files.storage import default_storage
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.views.decorators.http import require_POST
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST
 
 from admin_policy.models import Credential, Repo, Role
 from admin_policy.pages import done, go_to, refusals_shown_on, render_form
 from admin_policy.signin.requests import SignedInRequest
-from cards import actions, board, editing
+from cards import actions, board, editing, images, reviewing
 from cards.access import access_card
 from cards.forms import CardForm
 from cards.models import Card, Lane
 from sessions.access import Access, access_session
+from sessions.models import Usage, Workflow
+from sessions.spending import Total, totals_by
 
 MAX_TILES_PER_LANE = 1000
 EVENTS_SHOWN = 200
@@ -42,6 +47,7 @@ def board_page(request: SignedInRequest) -> HttpResponse:
 def card_page(request: SignedInRequest, key: str) -> HttpResponse:
     card = access_card(request.user, key)
     session = card.run.session if card.run else None
+    usage = Usage.objects.filter(session__run__card=card)
     earlier = card.runs.exclude(pk=card.run_id or 0).select_related("session").order_by("-attempt")
     context = {
         "card": card,
@@ -50,6 +56,12 @@ def card_page(request: SignedInRequest, key: str) -> HttpResponse:
         "earlier_runs": earlier.defer("session__prompt"),
         "events": card.events.filter(routine=False).order_by("-id")[:EVENTS_SHOWN],
         "lanes": Lane.values,
+        "delivery": card.delivery,
+        "prerequisites": card.depends_on.visible_to(request.user).with_related(),
+        "overlaps": reviewing.overlaps(request.user, [card]).get(card.pk, {}),
+        "workflow": Workflow.objects.filter(repo=card.repo).first(),
+        "cost": Total.of(usage),
+        "run_costs": {row["session"]: total for row, total in totals_by(usage, "session")},
     }
     return render(request, "cards/card.html", context)
 
@@ -62,7 +74,8 @@ def new_card(request: SignedInRequest) -> HttpResponse:
     form = CardForm(request.POST or None, initial={"repo": last.first()})
     if form.is_valid():
         with refusals_shown_on(form), transaction.atomic():
-            card = editing.create_card(actor=request.user, **form.cleaned_data)
+            card = editing.create_card(actor=request.user, **form.card_fields())
+            _attach_uploads(request, card)
             if "start" in request.POST:
                 actions.perform("start", card.key, actions.Ask(request.user))
                 return go_to(request, card.get_absolute_url())
@@ -72,11 +85,11 @@ def new_card(request: SignedInRequest) -> HttpResponse:
 
 def edit_card(request: SignedInRequest, key: str) -> HttpResponse:
     card = access_card(request.user, key, need=Role.MAINTAINER)
-    initial = {name: str(getattr(card, name)) for name in CardForm.base_fields}
-    form = CardForm(request.POST or None, initial=initial)
+    form = CardForm(request.POST or None, initial=CardForm.initial_for(card))
     if form.is_valid():
-        with refusals_shown_on(form):
-            editing.edit_card(card, actor=request.user, **form.cleaned_data)
+        with refusals_shown_on(form), transaction.atomic():
+            editing.edit_card(card, actor=request.user, **form.card_fields())
+            _attach_uploads(request, card)
             return done(request, "Saved.", fallback_url=card.get_absolute_url())
     return render_form(request, "cards/form.html", {"form": form, "card": card})
 
@@ -88,3 +101,29 @@ def act_on_card(request: SignedInRequest, key: str) -> HttpResponse:
     ask = actions.Ask(request.user, sent.get("message"), sent.get("lane"), sent.get("commit"))
     card = actions.perform(name, key, ask)
     return done(request, CONFIRMATIONS.get(name, ""), fallback_url=card.get_absolute_url())
+
+
+@require_POST
+def delete_card(request: SignedInRequest, key: str) -> HttpResponse:
+    editing.delete_card(access_card(request.user, key, need=Role.MAINTAINER), actor=request.user)
+    messages.success(request, f"{key} is deleted.")
+    return go_to(request, reverse("board"))
+
+
+@require_http_methods(["GET", "POST"])
+def image(request: SignedInRequest, key: str, number: int) -> HttpResponse:
+    """Shows it, or with a POST removes it."""
+    if request.method == "POST":
+        card = access_card(request.user, key, need=Role.MAINTAINER)
+        images.remove(card, number, actor=request.user)
+        return done(request, "", fallback_url=card.get_absolute_url())
+    found = images.find(access_card(request.user, key), number)
+    with default_storage.open(found.stored_as) as file:
+        return HttpResponse(
+            file.read(), found.content_type, headers={"Cache-Control": "private, max-age=3600"}
+        )
+
+
+def _attach_uploads(request: SignedInRequest, card: Card) -> None:
+    for upload in request.FILES.getlist("images"):
+        images.attach(card, upload.read(images.MAX_BYTES + 1), actor=request.user)

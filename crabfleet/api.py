@@ -14,6 +14,8 @@ from admin_policy.errors import Refusal
 from admin_policy.json_api import Cookie, PersonalToken, StrictParser
 from admin_policy.middleware import error_response
 from cards.api import router as cards_router
+from cards.source_api import router as sources_router
+from crabfleet.overview_api import router as overview_router
 from crabfleet.state_api import router as state_router
 from sessions.api import link_router
 from sessions.api import router as sessions_router
@@ -36,6 +38,8 @@ api = NinjaAPI(
 )
 api.add_router("", sign_in_router)
 api.add_router("", state_router)
+api.add_router("", overview_router)
+api.add_router("/github", sources_router)
 api.add_router("/cards", cards_router)
 api.add_router("/interactive-sessions", sessions_router)
 api.add_router("/shared-sessions", link_router)
@@ -63,7 +67,7 @@ def refuse_size(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
 @api.exception_handler(ValidationError)
 def refuse_fields(request: HttpRequest, error: ValidationError) -> HttpResponse:
     first = error.errors[0]
-    if first["type"] == "missing":
+    if first["type"] == "missing" and first["loc"][0] == "body":
         return error_response("invalid json: the body is missing", 400)
     field = (
         first["loc"][2] if first["loc"][0] == "body" and len(first["loc"]) > 2 else first["loc"][-1]

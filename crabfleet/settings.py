@@ -50,6 +50,15 @@ GITHUB_API_URL = env.url("GITHUB_API_URL") or (
     if GITHUB_SERVER_URL == "https://github.com"
     else f"{GITHUB_SERVER_URL}/api/v3"
 )
+GITHUB_WEBHOOK_SECRET = env.text("GITHUB_WEBHOOK_SECRET")
+POLL_SECONDS = float(
+    env.text(
+        "CRABFLEET_POLL_SECONDS",
+        "30",
+        pattern=r"[1-9][0-9]{0,3}|0?\.[1-9]",
+        expected="a number of seconds",
+    )
+)
 GITHUB_CLIENT_ID = env.text("GITHUB_CLIENT_ID")
 GITHUB_REDIRECT_URI = env.url("GITHUB_REDIRECT_URI") or (
     PUBLIC_URL and PUBLIC_URL + env.CALLBACK_PATH
@@ -148,6 +157,16 @@ DATABASES = {
     }
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+CACHES = {
+    "default": {  # Shared between our processes.
+        "BACKEND": "django.core.cache.backends.filebased.FileBasedCache",
+        "LOCATION": DATA_DIR.root / "cache",
+    },
+    "memory": {
+        "BACKEND": "django.core.cache.backends.locmem.LocMemCache",
+        "OPTIONS": {"MAX_ENTRIES": 2000},
+    },
+}
 STORAGES = {
     "default": {
         "BACKEND": "django.core.files.storage.FileSystemStorage",
@@ -225,5 +244,6 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_PREFETCH_MULTIPLIER = 0  # At a limit, a polling transport sleeps for seconds.
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 CELERY_BEAT_SCHEDULE = {
-    "reconcile": {"task": "crabfleet.tasks.reconcile", "schedule": 60, "options": {"expires": 60}}
+    task: {"task": f"crabfleet.tasks.{task}", "schedule": seconds, "options": {"expires": 60}}
+    for task, seconds in {"reconcile": 60, "tick": min(POLL_SECONDS, 5)}.items()
 }

@@ -1,10 +1,11 @@
 """The one document that gives a client everything at once."""
 
-from typing import Self
+from typing import Any, Self
 
 from django.conf import settings
+from pydantic.alias_generators import to_camel
 
-from admin_policy.json_api import Shape
+from admin_policy.json_api import Shape, Time
 from admin_policy.models import AllowEntry, Policy, Repo, User
 from admin_policy.schemas import AuthOut, PublicDeploymentOut, UserOut
 from admin_policy.signin.requests import SignedInRequest
@@ -12,7 +13,8 @@ from cards import schemas as card_schemas
 from cards.models import Card
 from cards.schemas import CardOut
 from sessions import schemas as session_schemas
-from sessions.models import UNFINISHED, Runtime, Session
+from sessions.host.mirrors import WORKFLOW_PATH
+from sessions.models import UNFINISHED, Runtime, Session, Workflow
 from sessions.schemas import FleetOut, SessionOut
 
 # Clients read 4 MiB at most.
@@ -35,6 +37,33 @@ class AllowEntryOut(Shape):
     role: str
 
 
+class WorkflowOut(Shape):
+    repo: str
+    status: str
+    source_path: str = WORKFLOW_PATH
+    source_sha: str | None
+    config: dict[str, Any]
+    error: str | None
+    evaluated_at: Time
+    updated_at: Time
+
+    @classmethod
+    def of(cls, workflow: Workflow) -> Self:
+        return cls(
+            repo=workflow.repo.name,
+            status=workflow.status,
+            source_sha=workflow.sha or None,
+            config={
+                to_camel(name): value
+                for name, value in workflow.config.items()
+                if value and name != "body"
+            },
+            error=workflow.error or None,
+            evaluated_at=workflow.evaluated_at,
+            updated_at=workflow.updated_at,
+        )
+
+
 class FleetEnvelope(Shape):
     fleet: FleetOut
 
@@ -51,7 +80,7 @@ class StateOut(FleetEnvelope):
     cards: list[CardOut]
     interactive_sessions: list[SessionOut]
     allow: list[AllowEntryOut]
-    workflows: list[None] = []
+    workflows: list[WorkflowOut]
     truncated: bool
 
     @classmethod
@@ -59,11 +88,12 @@ class StateOut(FleetEnvelope):
         user, policy = request.user, Policy.current()
         deployment = PublicDeploymentOut.of(request)
         repos = list(Repo.objects.offered().values_list("name", flat=True))
-        visible = Card.objects.visible_to(user)
+        visible = Card.objects.visible_to(user).filter(archived_at=None)
         cards = list(card_schemas.for_listing(visible).order_by("-updated_at")[:MAX_CARDS])
         sessions = current_sessions(user)
         fleet = FleetOut.of(sessions, user, deployment)
         allowed = AllowEntry.objects.all() if user.is_staff else AllowEntry.objects.none()
+        workflows = Workflow.objects.filter(repo__enabled=True).select_related("repo")
         state = cls(
             user=UserOut.of(user),
             auth=AuthOut.of(request),
@@ -76,6 +106,7 @@ class StateOut(FleetEnvelope):
             cards=[CardOut.of(card) for card in cards],
             interactive_sessions=[SessionOut.of(session, user) for session in sessions],
             fleet=fleet,
+            workflows=[WorkflowOut.of(each) for each in workflows] if user.is_staff else [],
             allow=[AllowEntryOut(value=entry.value, role=entry.role) for entry in allowed],
             truncated=len(sessions) < fleet.totals.sessions or visible[MAX_CARDS:].exists(),
         )

@@ -1,23 +1,40 @@
 """The routes that answer with the whole state: reading it, and an owner's changes."""
 
+from django.utils import timezone
 from ninja import Status
 from pydantic import StrictInt, StrictStr
 
 from admin_policy import allowlist, policy, repos
 from admin_policy.entries import clean_entry
 from admin_policy.inputs import clean_choice
-from admin_policy.json_api import Shape, api_router
-from admin_policy.models import Role
+from admin_policy.json_api import Shape, Time, api_router
+from admin_policy.models import Repo, Role
 from admin_policy.schemas import PublicDeploymentOut
 from admin_policy.signin.requests import SignedInRequest
+from cards import recurrence, scheduler
 from crabfleet.state import FleetEnvelope, StateOut, current_sessions
+from crabfleet.tasks import note_reconciliation
 from sessions.schemas import FleetOut
+from sessions.workflows import evaluate_workflow
 
 router = api_router("state and admin")
 
 
-class RepoIn(Shape):
+class TickOut(Shape):
+    status: str = "ok"
+    now: Time
+    scanned: int = 0
+    claimed: int = 0
+    queued: int = 0
+    skipped: int = 0
+    invalid: int = 0
+
+
+class RepoNameIn(Shape):
     repo: str | None = None
+
+
+class RepoIn(RepoNameIn):
     clone_url: str | None = None
     token: str | None = None
 
@@ -78,3 +95,20 @@ def replace_policy(request: SignedInRequest, body: PolicyIn) -> StateOut:
     """Replaces all three values: one that is left out goes back to its default."""
     policy.replace_policy(actor=request.user, **body.model_dump())
     return StateOut.of(request)
+
+
+@router.post("/admin/workflows/evaluate", response=StateOut)
+def evaluate(request: SignedInRequest, body: RepoNameIn) -> StateOut:
+    """Reads a repo's CRABBOX.md again. The preferred repo's, if none is named."""
+    request.user.require_role(Role.OWNER)
+    preferred = Repo.objects.offered().values_list("name", flat=True).first()
+    evaluate_workflow(repos.access_repo(body.repo or preferred), actor=request.user)
+    return StateOut.of(request)
+
+
+@router.post("/admin/scheduler/tick", response=TickOut)
+def tick(request: SignedInRequest) -> TickOut:
+    """Starts the recurring cards that are due, as happens by itself each minute."""
+    request.user.require_role(Role.OWNER)
+    scheduler.settle_stalls(awake_since=note_reconciliation())
+    return TickOut(now=timezone.now(), **recurrence.start_due_cards())

@@ -31,7 +31,7 @@ Crabfleet's sandboxes need Linux. On macOS, run the server in a Linux VM, for ex
 Lima forwards the VM's port, so the sign-in link opens in your Mac's own browser.
 On Windows, use WSL 2 in the same way."""
 CELERY = ["celery", "--quiet", "--app", "crabfleet.celery"]
-WORKER_OPTIONS = ["--pool=threads", "--concurrency=4", "--without-gossip", "--without-mingle"]
+WORKER_OPTIONS = ["--pool=threads", "--concurrency=16", "--without-gossip", "--without-mingle"]
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -172,6 +172,12 @@ def _supervise(data: DataDir, listener: socket.socket) -> None:
             ready = True
             say(f"Crabfleet is running, with its data in {data.root}\n")
             say(f"Sign in: {sign_in_link(data)}\n")
+            if environment.trusted_proxy():
+                name_owner = f"{_command(data, 'allow')} YOU --role owner"
+                say(
+                    f"Through the trusted proxy, no token is used. Name an owner with:\n"
+                    f"{name_owner}\n"
+                )
         waiting = not ready or any(child.process is None for child in (web, host, worker, beat))
         signalled, _, _ = select.select([signals], [], [], 0.05 if waiting else None)
         if signalled and set(os.read(signals, 256)) & set(STOP_SIGNALS):

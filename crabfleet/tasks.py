@@ -11,9 +11,13 @@ from admin_policy import feed
 from admin_policy.models import Reconciliation
 from admin_policy.signin import attempts
 from admin_policy.tasks import check_memberships
-from cards import scheduler
+from cards import recurrence, scheduler
+from cards.delivery.flow import look_now, poll_deliveries
+from cards.models import Delivery, Run, RunStatus
+from crabfleet import inbox
 from sessions.models import Runtime, Session, Status
 from sessions.tasks import sync_sessions
+from sessions.workflows import refresh_workflows
 
 # A longer gap between two runs means that the machine slept, or that Crabfleet was not running.
 LONGEST_GAP = timedelta(minutes=3)
@@ -22,8 +26,10 @@ LONGEST_GAP = timedelta(minutes=3)
 @shared_task
 def reconcile() -> None:
     """Each minute, make up for whatever message or report was lost."""
-    scheduler.settle_stalls(awake_since=_note_run())
+    scheduler.settle_stalls(awake_since=note_reconciliation())
+    recurrence.start_due_cards()
     scheduler.start_queued_runs()
+    refresh_workflows.delay()
     feed.prune()
     attempts.prune()
     check_memberships.delay()
@@ -33,7 +39,16 @@ def reconcile() -> None:
         sync_sessions([Session.key_for(pk) for pk in pks])
 
 
-def _note_run() -> datetime:
+@shared_task
+def tick() -> None:
+    """Every few seconds, whatever has come due."""
+    poll_deliveries()
+    if Run.objects.filter(status=RunStatus.QUEUED, not_before__lte=timezone.now()).exists():
+        scheduler.start_queued_runs()
+    inbox.send_notifications()
+
+
+def note_reconciliation() -> datetime:
     record, _ = Reconciliation.objects.get_or_create(pk=1)
     now = timezone.now()
     if now - record.last_run_at > LONGEST_GAP:
@@ -47,4 +62,5 @@ def _note_run() -> datetime:
 @worker_ready.connect
 def reconcile_at_start(**kwargs: Any) -> None:
     """A worker that was killed may have taken messages with it."""
+    look_now(Delivery.objects.filter(state=Delivery.State.UNDER_WAY))
     reconcile.delay()

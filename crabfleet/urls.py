@@ -9,7 +9,10 @@ from admin_policy.errors import BadInput
 from admin_policy.signin import oauth
 from admin_policy.signin import views as sign_in
 from admin_policy.sockets import NoSuchSocket
+from cards import review_views, source_views
 from cards import views as cards
+from cards.delivery.webhooks import github_webhook
+from crabfleet import views as overview
 from crabfleet.api import api
 from crabfleet.live import LiveConsumer
 from relays.terminal import TerminalConsumer
@@ -36,9 +39,23 @@ urlpatterns = [
     path("app", cards.board_page, name="board"),
     path("app/", cards.board_page),
     path("app/cards/new", cards.new_card, name="new_card"),
+    path("app/cards/import", source_views.import_issues, name="import_issues"),
+    path("app/cards/previews", source_views.previews, name="previews"),
+    path("app/cards/from/<int:number>", source_views.card_from_source, name="card_from_source"),
     path("app/cards/<key>", cards.card_page, name="card"),
     path("app/cards/<key>/edit", cards.edit_card, name="edit_card"),
     path("app/cards/<key>/actions", cards.act_on_card, name="act_on_card"),
+    path("app/cards/<key>/delete", cards.delete_card, name="delete_card"),
+    path("app/cards/<key>/images/<int:number>", cards.image, name="card_image"),
+    path("app/cards/<key>/review", review_views.review_page, name="review"),
+    path("app/cards/<key>/comments", review_views.add_comment, name="add_comment"),
+    path(
+        "app/cards/<key>/comments/<int:number>/delete",
+        review_views.delete_comment,
+        name="delete_comment",
+    ),
+    path("app/inbox", overview.inbox_page, name="inbox"),
+    path("app/costs", overview.costs_page, name="costs"),
     path("app/settings", personal.settings_page, name="settings"),
     path("app/settings/hand-over", personal.hand_over, name="hand_over"),
     path("app/fleet", sessions.fleet_page, name="fleet"),
@@ -54,6 +71,7 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/terminal/ws", needs_upgrade, name="terminal_socket"),
     path("api/live/ws", needs_upgrade, name="live_socket"),
+    path("api/github/webhook", github_webhook),
     path("api/", api.urls),
     path("internal/sessions/<key>", session_for_host),
 ]

@@ -38,6 +38,8 @@ class Subscription:
 
     def __init__(self, key: str, flags: int, send: Send) -> None:
         self.key = key
+        self.topic = key
+        """The key as the change feed spells it."""
         self.is_open = False
         self.can_input = False
         self.is_guest = True

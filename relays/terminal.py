@@ -87,8 +87,8 @@ class TerminalConsumer(SignedInConsumer):
             )
 
     async def changed(self, topics: set[str]) -> None:
-        for key, (subscription, _) in list(self._subscriptions.items()):
-            if subscription.is_open and (feed.ACCESS in topics or key.upper() in topics):
+        for subscription, _ in list(self._subscriptions.values()):
+            if subscription.is_open and (feed.ACCESS in topics or subscription.topic in topics):
                 await self._recheck(subscription)
 
     async def signed_out(self) -> None:
@@ -130,7 +130,7 @@ class TerminalConsumer(SignedInConsumer):
             await self._error(key, str(refusal))
             return
         await self._send(subscription.event("subscribed", canInput=subscription.can_input))
-        self.look_again(key.upper())  # Rights may have changed while it was opening.
+        self.look_again(subscription.topic)  # Rights may have changed while it was opening.
         reason = await subscription.relay()
         del self._subscriptions[key]
         subscription.close()
@@ -142,6 +142,7 @@ class TerminalConsumer(SignedInConsumer):
 
     async def _open(self, subscription: Subscription, size: bytes) -> None:
         session, rights = await self._once_started(subscription.key)
+        subscription.topic = session.key
         subscription.set_rights(rights)
         await database_sync_to_async(actions.mark_attached)(session, actor=self.user)
         try:
@@ -149,7 +150,7 @@ class TerminalConsumer(SignedInConsumer):
         except OSError as error:
             raise Unavailable("terminal unavailable: its keeper is not running") from error
         streams = await asyncio.open_unix_connection(sock=connection, limit=1024 * 1024)
-        name = self.user.display_name if self.user else ""
+        name = f"{self.user.display_name}\n{self.user.actor}" if self.user else ""
         subscription.connect(*streams, size if rights.can_input else b"", name)
 
     async def _once_started(self, key: str) -> tuple[Session, Rights]:

@@ -10,9 +10,10 @@ from django.utils import timezone
 from admin_policy import feed
 from admin_policy.audit import actor_name, record_audit
 from admin_policy.errors import BadInput, Conflict, Unavailable
+from admin_policy.git import Remote
 from admin_policy.inputs import clean_branch, clean_choice, clean_line, clean_prompt
 from admin_policy.models import Credential, Role, User
-from admin_policy.repos import access_repo, require_enabled
+from admin_policy.repos import access_repo, github_token, require_enabled
 from admin_policy.text import one_line
 from sessions.access import Access, access_session
 from sessions.agents import agent_behind
@@ -182,15 +183,15 @@ def hand_over(session: Session, *, actor: User, message: str = "") -> None:
     sync_on_commit(session)
 
 
-def push_work(work: SavedWork, *, actor: User) -> None:
+def push_work(work: SavedWork, *, actor: User | None, remote: Remote | None = None) -> None:
     """Push exactly this commit to its branch upstream. Waits for git: hold no transaction."""
-    actor.require_role(Role.MAINTAINER)
     session = work.session
     workspace = session.workspace
     require_enabled(workspace.repo)
     push = Push(
         workspace=str(workspace.pk),
-        remote=workspace.repo.remote(),
+        remote=remote or workspace.repo.remote(),
+        keeps_name=bool(workspace.start_ref),
         commit=work.head_commit,
         branch=workspace.branch,
         last_pushed=workspace.pushed_commit,
@@ -212,4 +213,15 @@ def push_session(session: Session, *, actor: User) -> None:
     work = SavedWork.objects.filter(session=session, file_count__gt=0).first()
     if work is None:
         raise BadInput("there is no saved work to push; a session saves its work when it stops")
-    push_work(work, actor=actor)
+    actor.require_role(Role.MAINTAINER)
+    repo = session.workspace.repo
+    if session.workspace.start_ref:
+        raise BadInput("this session worked on a pull request; approve its card to push")
+    token = github_token(repo, actor)[0] if repo.github_name else ""
+    push_work(work, actor=actor, remote=Remote(repo.clone_url, token) if token else None)
+
+
+def dismiss(session: Session, *, actor: User) -> None:
+    """Take a failed session out of the inbox."""
+    Session.objects.filter(pk=session.pk).update(dismissed=True)
+    announce(session, session.key)

@@ -1,10 +1,17 @@
+from typing import Any
+
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from admin_policy.admin.base import OperationalFacts
+from admin_policy.admin.base import ConsolePage, OperationalFacts, ReadOnly, acting_user
+from admin_policy.audit import record_audit
+from admin_policy.models import User
+from admin_policy.policy import policy_changed
 from sessions.actions import emergency_stop
-from sessions.models import Session, SessionQuerySet
+from sessions.models import ModelPrice, Session, SessionQuerySet, Workflow
+from sessions.spending import price_what_was_unknown
+from sessions.workflows import evaluate_workflow
 
 
 @admin.register(Session)
@@ -24,3 +31,34 @@ class SessionAdmin(OperationalFacts[Session]):
     @admin.action(description="Emergency stop (the work is saved)")
     def stop(self, request: HttpRequest, sessions: QuerySet[Session]) -> None:
         self.act_on_each(request, sessions, emergency_stop, "stopping")
+
+
+@admin.register(Workflow)
+class WorkflowAdmin(ReadOnly, ConsolePage[Workflow]):
+    list_display = ["repo", "status", "error", "evaluated_at"]
+    list_filter = ["status"]
+    search_fields = ["repo__name"]
+    fields = ["repo", "status", "error", "settings", "sha", "evaluated_at", "updated_at"]
+    actions = ["evaluate"]
+
+    @admin.display
+    def settings(self, workflow: Workflow) -> str:
+        return "\n".join(f"{name}: {value}" for name, value in workflow.config.items() if value)
+
+    @admin.action(description="Read CRABBOX.md again")
+    def evaluate(self, request: HttpRequest, workflows: QuerySet[Workflow]) -> None:
+        def evaluate(workflow: Workflow, *, actor: User) -> None:
+            evaluate_workflow(workflow.repo, actor=actor)
+
+        self.act_on_each(request, workflows, evaluate, "read")
+
+
+@admin.register(ModelPrice)
+class ModelPriceAdmin(ConsolePage[ModelPrice]):
+    list_display = ["model", "input", "cached_input", "output"]
+
+    def save_model(self, request: HttpRequest, obj: ModelPrice, form: Any, change: bool) -> None:
+        obj.save()
+        price_what_was_unknown(obj.model)
+        record_audit("price.set", actor=acting_user(request), target=obj)
+        policy_changed.send(ModelPrice)  # Work may have been paused for want of this price.

@@ -1,3 +1,5 @@
+from importlib import import_module
+
 from django.apps import AppConfig
 
 
@@ -5,3 +7,7 @@ class SessionsConfig(AppConfig):
     name = "sessions"
     label = "fleet_sessions"  # Django's own app has "sessions".
     verbose_name = "Sessions"
+
+    def ready(self) -> None:
+        for module in ("sharing", "workflows"):  # They receive signals.
+            import_module(f"sessions.{module}")

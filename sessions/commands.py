@@ -17,6 +17,7 @@ ACTIONS: dict[str, tuple[Access, Callable[..., str | None]]] = {
     "attach": (Access.CONTROL, actions.mark_attached),
     "stop": (Access.MANAGE, actions.stop_session),
     "push": (Access.MANAGE, actions.push_session),
+    "dismiss": (Access.MANAGE, actions.dismiss),
     "share_link": (Access.MANAGE, sharing.share_link),
     "disable_share": (Access.MANAGE, sharing.disable_share),
     "request_control": (Access.VIEW, sharing.request_control),

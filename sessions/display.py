@@ -9,6 +9,14 @@ STANDINGS = {
     Status.EXPIRED: Standing("Expired", "ended"),
     Status.FAILED: Standing("Failed", "bad"),
 }
+ACTIVITIES = {
+    "needs_input": Standing("Needs input", "needs-you"),
+    "paused": Standing("Paused", "waiting"),
+}
+PHASES = {
+    "setting_up": Standing("Setting up", "working"),
+    "checking": Standing("Checking", "working"),
+}
 
 
 def session_standing(session: Session) -> Standing:
@@ -16,6 +24,10 @@ def session_standing(session: Session) -> Standing:
         return STANDINGS[Status(session.status)]
     if session.control_requested_by_id:
         return Standing("Control asked", "needs-you")
+    if session.activity in ACTIVITIES:
+        return ACTIVITIES[session.activity]
+    if session.phase in PHASES:
+        return PHASES[session.phase]
     if session.is_taken_over:
         return Standing("Taken over", "needs-you")
     if session.quiet:

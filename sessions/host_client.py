@@ -8,13 +8,13 @@ from django.conf import settings
 from admin_policy.errors import Unavailable
 from sessions.host.paths import HostFiles
 from sessions.wire import unix
-from sessions.wire.orders import Push, Reply, Request, ShowFile, Sync
+from sessions.wire.orders import Call, Reply, Request
 
 RESTART_SECONDS = 10
 REPLY_SECONDS = 600
 
 
-def call_host(call: Sync | Push | ShowFile) -> str:
+def call_host(call: Call) -> str:
     """Every call is safe to repeat, so one that meets a restarting host is simply made again."""
     request = Request(call=call).model_dump_json().encode() + b"\n"
     deadline = time.monotonic() + RESTART_SECONDS

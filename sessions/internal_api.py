@@ -11,7 +11,8 @@ from django.views.decorators.http import require_http_methods
 
 from admin_policy.errors import NotFound
 from sessions.models import Session
-from sessions.reports import order_for, take_report
+from sessions.orders import order_for
+from sessions.reports import take_report
 from sessions.wire.orders import Report
 
 

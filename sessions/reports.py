@@ -1,69 +1,24 @@
-"""What a host is told about a session, and what its reports change."""
+"""What a host's reports change."""
 
-from django.conf import settings
 from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
 from admin_policy import feed
 from admin_policy.audit import record_audit
-from admin_policy.errors import Unavailable
-from admin_policy.git import Remote
-from admin_policy.models import Credential, Policy
 from admin_policy.text import headline, shorten
-from sessions import archive
+from sessions import archive, spending
 from sessions.actions import MAX_SUMMARY, announce, log_event
+from sessions.agents import agent_behind
 from sessions.models import STARTING, ChangedFile, SavedWork, Session, Status
 from sessions.wire import job
-from sessions.wire.orders import Changes, Egress, Order, Report, Result
+from sessions.wire.orders import Changes, Limit, Report, Result
+from sessions.workflows import record_workflow
 
 # Each is sent inside the report's transaction, with `session`.
 session_started = Signal()
 session_blocked = Signal()
-session_ended = Signal()  # Also with `outcome`, and with `work` or None.
-
-
-def order_for(session: Session) -> Order:
-    workspace, owner = session.workspace, session.owner
-    repo = workspace.repo
-    stop = not session.is_active
-    try:
-        remote, model_key = repo.remote(), Credential.value_of(Credential.Kind.OPENAI, owner)
-    except Unavailable as unreadable:
-        remote, model_key = Remote(repo.clone_url), ""
-        if session.status in STARTING:
-            stop = True
-            take_report(_failure(session, str(unreadable)))
-    return Order(
-        job=job.Job(
-            session_id=session.key,
-            workspace=str(workspace.pk),
-            mirror=str(repo.pk),
-            base_branch=workspace.base_branch,
-            usual_branch=repo.default_branch if repo.is_local else "",
-            work_branch=workspace.branch,
-            commit_message=session.commit_message,
-            author_name=owner.git_author[0],
-            author_email=owner.git_author[1],
-            prompt=session.prompt,
-            command=session.command,
-            agent=session.agent,
-            model=Policy.current().model,
-            thread_id=workspace.thread_id,
-        ),
-        steering=job.Steering(stop, session.handovers, session.hand_back_message),
-        remote=remote,
-        egress=Egress(
-            model_url=settings.OPENAI_BASE_URL,
-            model_key=model_key,
-            registry_mirrors=settings.REGISTRY_MIRRORS,
-        ),
-        started=session.started_at is not None,
-    )
-
-
-def _failure(session: Session, reason: str) -> Report:
-    return Report(session_id=session.key, result=Result(outcome=job.Outcome("failed", reason)))
+session_ended = Signal()  # Also with `outcome`, `work` and `limit`.
 
 
 @transaction.atomic
@@ -73,12 +28,15 @@ def take_report(report: Report) -> None:
     if session is None:
         return
     _note_workspace(session, report)
-    if report.result:
-        _end(session, report.result)
+    spending.record(session, report.spending)
+    if report.workflow:
+        record_workflow(session.workspace.repo, report.workflow)
+    elif report.result:
+        _end(session, report.result, report.limit)
     elif report.obstacle:
         _block(session, report.obstacle)
     elif report.status:
-        _note_status(session, report.status)
+        _note_status(session, report.status, report.limit)
 
 
 def _note_workspace(session: Session, report: Report) -> None:
@@ -91,11 +49,23 @@ def _note_workspace(session: Session, report: Report) -> None:
         workspace.save(update_fields=["base_branch", "thread_id"])
 
 
-def _note_status(session: Session, status: job.Status) -> None:
-    shown = {"activity": status.activity, "last_line": status.last_line, "quiet": status.quiet}
-    if any(getattr(session, name) != value for name, value in shown.items()):
-        announce(session, feed.OUTPUT)
+def _note_status(session: Session, status: job.Status, limit: Limit | None) -> None:
     now = timezone.now()
+    shown: dict[str, object] = {
+        name: getattr(status, name) for name in ("activity", "phase", "last_line", "quiet")
+    }
+    if status.phase == "interactive" and agent_behind(session.command or session.agent):
+        limited = limit.reason if limit and limit.resets_at > now.timestamp() else ""
+        pause = spending.pause_reason(session) or limited
+        shown |= {"problem": pause, **({"activity": "paused"} if pause else {})}
+    began_asking = shown["activity"] == "needs_input" != session.activity
+    # What the inbox shows is news at once. The rest can wait a moment.
+    urgent = {session.activity, shown["activity"]} & {"needs_input", "paused"}
+    if status.quiet != session.quiet or (urgent and shown["activity"] != session.activity):
+        announce(session, session.key)
+    elif any(getattr(session, name) != value for name, value in shown.items()):
+        announce(session, feed.OUTPUT)
+    shown |= {"asked_at": now} if began_asking else {}
     Session.objects.filter(pk=session.pk).update(heartbeat_at=now, **shown)
     if session.status in STARTING and status.phase != "starting":
         session.status, session.started_at, session.problem = Status.READY, now, ""
@@ -112,11 +82,11 @@ def _block(session: Session, obstacle: str) -> None:
         session_blocked.send(Session, session=session)
 
 
-def _end(session: Session, result: Result) -> None:
+def _end(session: Session, result: Result, limit: Limit | None) -> None:
     outcome = result.outcome
     archive.store(session, "screen.txt", result.screen)
     archive.store(session, "changes.patch", result.patch)
-    work = _save_work(session, result.changes, outcome.note) if result.changes else None
+    work = _save_work(session, result.changes, outcome) if result.changes else None
     failed = outcome.ending == "failed"
     session.status = Status.FAILED if failed else Status.STOPPED
     session.problem = shorten(outcome.reason, 2000) if failed else ""
@@ -128,12 +98,15 @@ def _end(session: Session, result: Result) -> None:
     session.save()
     log_event(session, outcome.reason or f"session {outcome.ending}")
     record_audit("session.ended", actor=None, target=session, detail=outcome.ending)
-    session_ended.send(Session, session=session, outcome=outcome, work=work)
+    session_ended.send(Session, session=session, outcome=outcome, work=work, limit=limit)
 
 
-def _save_work(session: Session, changes: Changes, note: str) -> SavedWork:
+def _save_work(session: Session, changes: Changes, outcome: job.Outcome) -> SavedWork:
+    findings = {
+        name: getattr(outcome, name) for name in ("note", "validation", "validation_log", "review")
+    }
     work = SavedWork.objects.create(
-        session=session, note=note, **changes.model_dump(exclude={"files"})
+        session=session, **findings, **changes.model_dump(exclude={"files"})
     )
     ChangedFile.objects.bulk_create(
         ChangedFile(work=work, position=position, **file.model_dump())

@@ -118,7 +118,8 @@ class SessionOut(SessionFacts):
         """Takes a session from `for_listing`. With no user, it is for a link's holder."""
         level = access_level(user, session) if user else Access.WATCH
         readable = session.is_live and level >= Access.WATCH
-        requester, leased = session.control_requested_by, session.has_lease
+        # A link's holder learns no names but the owner's.
+        requester, leased = user and session.control_requested_by, user and session.has_lease
         return cls(
             **_facts(session, level),
             command=session.command or f"{session.agent} exec",
@@ -139,7 +140,7 @@ class SessionOut(SessionFacts):
             can_change_multiplayer=session.owner == user,
             can_request_control=bool(user) and session.is_active and level < Access.CONTROL,
             shared_read_only=user is None,
-            logs=[str(event) for event in reversed(session.recent_events)],
+            logs=[str(event) for event in reversed(session.recent_events) if user],
         )
 
     @classmethod

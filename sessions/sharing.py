@@ -5,8 +5,11 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import transaction
+from django.dispatch import receiver
 from django.utils import timezone
 
+from admin_policy import feed
+from admin_policy.allowlist import person_removed
 from admin_policy.audit import record_audit
 from admin_policy.errors import BadInput, Conflict, Forbidden, NotFound
 from admin_policy.inputs import clean_choice
@@ -53,7 +56,7 @@ def grant_access(
         "expires_at": timezone.now() + timedelta(seconds=seconds),
     }
     session.grants.update_or_create(user=person, defaults=terms)
-    message = f"{role} access granted to {person}"
+    message = f"{role} access granted"  # Guests read the events; names go in the audit log.
     # Making someone a viewer takes the keyboard from them, however they came by it.
     lease = NO_LEASE if session.controller_id == person.pk else {}
     request = (
@@ -74,7 +77,7 @@ def revoke_grant(session: Session, subject: str, *, actor: User) -> None:
     person = grant.user
     Session.objects.filter(pk=session.pk, controller=person).update(**NO_LEASE)
     Session.objects.filter(pk=session.pk, control_requested_by=person).update(**NO_REQUEST)
-    _change(session, "grant.revoked", f"access revoked from {person}", actor=actor, detail=person)
+    _change(session, "grant.revoked", "access revoked", actor=actor, detail=person)
     grant.delete()
 
 
@@ -144,3 +147,15 @@ def set_multiplayer(session: Session, *, actor: User, on: bool) -> None:
         raise Forbidden("only the session's owner can change multiplayer mode")
     state = "enabled" if on else "disabled"
     _change(session, f"multiplayer.{state}", f"multiplayer {state}", actor=actor, multiplayer=on)
+
+
+@receiver(person_removed)
+def end_sharing(user: User, **kwargs: Any) -> None:
+    """None of it comes back if they are allowed in again."""
+    Grant.objects.filter(user=user).delete()
+    Session.objects.filter(controller=user).update(**NO_LEASE)
+    Session.objects.filter(control_requested_by=user).update(**NO_REQUEST)
+    Session.objects.filter(owner=user).exclude(share_digest="").update(
+        share_digest="", share_preview=""
+    )
+    feed.announce(feed.ACCESS)

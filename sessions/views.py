@@ -124,26 +124,29 @@ def last_screen(request: HttpRequest, key: str) -> HttpResponse:
 
 
 def diff(request: SignedInRequest, key: str, start: int = 0) -> HttpResponse:
-    work = _saved_work(request, key)
-    diffs = review.page_of_diffs(work, start)
+    whole = _diff(request, key)
+    diffs = whole.page(start)
     shown = start + len(diffs)
     context = {
         "key": key,
         "diffs": diffs,
         "shown": shown,
-        "left": work.file_count - shown,
-        "has_more": work.files.filter(position=shown).exists(),
+        "left": max(0, whole.totals.file_count - shown),
+        "has_more": shown < len(whole.files),
     }
     return render(request, "sessions/diff.html", context)
 
 
 def file_diff(request: SignedInRequest, key: str, position: int) -> HttpResponse:
-    file = get_object_or_404(_saved_work(request, key).files, position=position)
-    return render(request, "sessions/file_diff.html", {"key": key, "diff": review.whole_diff(file)})
+    line = request.GET.get("line", "")[:12]
+    excerpt = _diff(request, key).excerpt(position, int(line) if line.isdecimal() else 0)
+    context = {"key": key, "diff": excerpt}
+    return render(request, "sessions/file_diff.html", context)
 
 
-def _saved_work(request: SignedInRequest, key: str) -> SavedWork:
-    return get_object_or_404(SavedWork, session=access_session(request.user, key, need=Access.VIEW))
+def _diff(request: SignedInRequest, key: str) -> review.Diff:
+    session = access_session(request.user, key, need=Access.VIEW)
+    return review.Diff(get_object_or_404(SavedWork, session=session), request.GET.get("since", ""))
 
 
 def _signed_in(request: HttpRequest) -> User | None:

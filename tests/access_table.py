@@ -24,15 +24,18 @@ GUESTS_AND_LINK = "YYYNNNYS"
 CARD_ACTIONS = (
     *("start", "pulse", "retry", "stop", "stall", "follow_up", "withdraw", "takeover"),
     *("hand_back", "move", "advance", "approve", "watch", "attach"),
+    *("archive", "unarchive", "mark_reviewed"),
 )
 SESSION_ACTIONS = {
     "attach": CONTROLLERS,
     "request_control": GUESTS,
-    **dict.fromkeys(["stop", "push", "share_link", "disable_share"], MANAGERS),
+    **dict.fromkeys(["stop", "push", "dismiss", "share_link", "disable_share"], MANAGERS),
     **dict.fromkeys(["approve_control", "deny_control", "revoke_control"], MANAGERS),
     **dict.fromkeys(["enable_multiplayer", "disable_multiplayer"], MANAGERS),
 }
 NEW = {"repo": "acme/demo", "prompt": "x"}
+COMMENT = {"path": "a.txt", "line": 1, "body": "x"}
+IMPORT = {"repo": "acme/demo", "label": "bug"}
 
 # Method, path, who may, and what is sent.
 ROUTES = [
@@ -46,11 +49,22 @@ ROUTES = [
     ("GET", "/app/", SIGNED_IN),
     ("GET", "/app/fleet", SIGNED_IN),
     ("GET", "/app/terminals", SIGNED_IN),
+    ("GET", "/app/inbox", SIGNED_IN),
+    ("GET", "/app/costs", SIGNED_IN),
     ("GET", "/app/settings", SIGNED_IN),
     ("POST", "/app/settings", "YNNNNNSS", {"action": "revoke_token", "token": "1"}),
     ("POST", "/app/settings/hand-over", "FFFFFFSS"),
     ("POST", "/app/cards/new", MAINTAINERS, NEW),
+    ("GET", "/app/cards/previews", SIGNED_IN),
+    ("POST", "/app/cards/import", MAINTAINERS, IMPORT),
+    ("POST", "/app/cards/from/1", MAINTAINERS, NEW),
     ("GET", "/app/cards/{card}", PRIVATE),
+    ("POST", "/app/cards/{card}/delete", PRIVATE),
+    ("GET", "/app/cards/{card}/images/1", PRIVATE),
+    ("POST", "/app/cards/{card}/images/1", PRIVATE),
+    ("GET", "/app/cards/{card}/review", PRIVATE),
+    ("POST", "/app/cards/{card}/comments", PRIVATE, COMMENT),
+    ("POST", "/app/cards/{card}/comments/1/delete", PRIVATE),
     ("POST", "/app/cards/{card}/edit", PRIVATE, NEW),
     *(("POST", "/app/cards/{card}/actions", PRIVATE, {"action": name}) for name in CARD_ACTIONS),
     ("POST", "/app/sessions/new", MAINTAINERS, NEW | {"command": "bash"}),
@@ -74,6 +88,11 @@ ROUTES = [
     ("GET", "/api/session", SIGNED_IN),
     ("GET", "/api/state", SIGNED_IN),
     ("GET", "/api/fleet", SIGNED_IN),
+    ("GET", "/api/inbox", SIGNED_IN),
+    ("GET", "/api/usage", SIGNED_IN),
+    ("GET", "/api/github/refs?number=1", MAINTAINERS),
+    ("POST", "/api/github/import", MAINTAINERS, IMPORT),
+    ("POST", "/api/github/webhook", "NNNNNNNN"),  # Until it has a secret.
     ("GET", "/api/tokens", SIGNED_IN),
     ("POST", "/api/tokens", SIGNED_IN, {"name": "x"}),
     ("DELETE", "/api/tokens/1", PRIVATE),
@@ -82,10 +101,15 @@ ROUTES = [
     ("POST", "/api/admin/repos", ADMINS, {"repo": "acme/demo"}),
     ("DELETE", "/api/admin/repos/acme/demo", ADMINS),
     ("PUT", "/api/admin/policy", ADMINS, {"cap": 3}),
+    ("POST", "/api/admin/workflows/evaluate", ADMINS, {"repo": "acme/demo"}),
+    ("POST", "/api/admin/scheduler/tick", ADMINS),
     ("GET", "/api/cards", SIGNED_IN),
     ("POST", "/api/cards", MAINTAINERS, NEW),
     ("GET", "/api/cards/{card}", PRIVATE),
     ("PATCH", "/api/cards/{card}", PRIVATE, {"title": "x"}),
+    ("DELETE", "/api/cards/{card}", PRIVATE),
+    ("POST", "/api/cards/{card}/images", PRIVATE),
+    ("POST", "/api/cards/{card}/comments", PRIVATE, COMMENT),
     ("GET", "/api/cards/{card}/runs", PRIVATE),
     *(("POST", "/api/cards/{card}/actions", PRIVATE, {"action": name}) for name in CARD_ACTIONS),
     ("GET", "/api/interactive-sessions", SIGNED_IN),

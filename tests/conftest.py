@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from tests.support.git_host import GitHost
+from tests.support.github import GitHub
 from tests.support.repos import make_repo
 
 
@@ -13,6 +13,6 @@ def source(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def git_host(tmp_path_factory):
-    with GitHost(tmp_path_factory.mktemp("git-host")) as host:
+def github(tmp_path_factory):
+    with GitHub(tmp_path_factory.mktemp("git-host")) as host:
         yield host

@@ -9,12 +9,13 @@ from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 from django.utils.timesince import timesince
 
-from admin_policy.errors import Refusal
+from admin_policy.errors import BadInput, Refusal
 from admin_policy.models import Numbered, User
 
 Row = TypeVar("Row", bound=Model)
 NumberedRow = TypeVar("NumberedRow", bound=Numbered)
 
+MAX_SEARCH = 320
 SECRET_INPUT = forms.PasswordInput(attrs={"autocomplete": "off", "class": "vTextField"})
 
 
@@ -41,6 +42,13 @@ class ConsolePage(admin.ModelAdmin[Row]):
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Only the listed filters. Django allows any field, which would let one guess a prompt."""
         return lookup.removesuffix("__exact") in self.list_filter
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet[Row], search_term: str
+    ) -> tuple[QuerySet[Row], bool]:
+        if len(search_term) > MAX_SEARCH:
+            raise BadInput(f"a search is longer than the limit of {MAX_SEARCH} characters")
+        return super().get_search_results(request, queryset, search_term)
 
     def act_on_each(
         self, request: HttpRequest, rows: QuerySet[Row], action: Callable[..., None], done: str

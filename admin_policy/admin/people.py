@@ -12,7 +12,7 @@ from django.shortcuts import redirect
 from admin_policy import allowlist, people
 from admin_policy.admin.base import ConsolePage, ReadOnly, acting_user
 from admin_policy.entries import parse_entries
-from admin_policy.models import AllowEntry, Role, User
+from admin_policy.models import AllowEntry, User
 from admin_policy.pages import refusals_shown_on
 from admin_policy.text import shorten
 
@@ -50,7 +50,7 @@ class PasteForm(forms.ModelForm[AllowEntry]):
     entries = forms.CharField(
         widget=forms.Textarea(attrs={"rows": 10, "class": "vLargeTextField", "autofocus": True}),
         help_text="@login, @org/team or email addresses, on separate lines or with commas between. "
-        "A line may end with its own role. Entries that are already listed get the new role.",
+        "A line may end with its own role. Without one, an entry already listed keeps its role.",
     )
 
     class Meta:
@@ -61,7 +61,11 @@ class PasteForm(forms.ModelForm[AllowEntry]):
         if not self.errors:
             with refusals_shown_on(self):
                 data = self.cleaned_data
-                data["parsed"] = parse_entries(data["entries"], Role(data["role"]))
+                listed = dict(AllowEntry.objects.values_list("value", "role"))
+                data["parsed"] = {
+                    value: role or listed.get(value, data["role"])
+                    for value, role in parse_entries(data["entries"]).items()
+                }
 
 
 @admin.register(AllowEntry)

@@ -1,6 +1,7 @@
 from admin_policy.models.access import AllowEntry, ApiToken, FailedSignIn
 from admin_policy.models.base import Event, Numbered
 from admin_policy.models.history import AuditEvent, Change
+from admin_policy.models.notices import Notice, NotificationTarget
 from admin_policy.models.policy import Credential, Policy, Reconciliation
 from admin_policy.models.repos import Repo
 from admin_policy.models.users import Provider, Role, User
@@ -13,6 +14,8 @@ __all__ = [
     "Credential",
     "Event",
     "FailedSignIn",
+    "Notice",
+    "NotificationTarget",
     "Numbered",
     "Policy",
     "Provider",

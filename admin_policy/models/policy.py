@@ -1,8 +1,11 @@
 """What an owner sets for the whole deployment."""
 
+from decimal import Decimal
+from ipaddress import ip_network
 from typing import Self
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import F, Q
@@ -12,6 +15,28 @@ from admin_policy.encryption import unseal
 from admin_policy.models.users import User
 
 MIN_CAP, DEFAULT_CAP, MAX_CAP = 1, 20, 200
+
+
+def _budget(scope: str) -> "models.DecimalField[Decimal | None, Decimal | None]":
+    return models.DecimalField(
+        max_digits=9,
+        decimal_places=2,
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0)],
+        help_text=f"US dollars. {scope} Work pauses when it is spent; empty means no limit.",
+    )
+
+
+def _networks(text: str) -> list[str]:
+    return [str(ip_network(each, strict=False)) for each in text.replace(",", " ").split()]
+
+
+def _validate_networks(text: str) -> None:
+    try:
+        _networks(text)
+    except ValueError as error:
+        raise ValidationError(str(error)) from error
 
 
 class Policy(models.Model):
@@ -42,10 +67,25 @@ class Policy(models.Model):
         max_length=20,
         choices=Merge,
         default=Merge.GUARDED,
-        help_text="Recorded only: approving a card pushes its branch, and never merges.",
+        help_text="Guarded merges by itself unless CRABBOX.md or CI configuration changes. "
+        "Maintainers waits for a click. Disabled never merges.",
     )
     model = models.CharField(
         max_length=120, blank=True, help_text="The model for new sessions. Empty lets Codex choose."
+    )
+
+    repair_rounds = models.PositiveSmallIntegerField(
+        default=3,
+        validators=[MaxValueValidator(20)],
+        help_text="How often failures go back to an agent before a person is asked.",
+    )
+    card_budget = _budget("For each card that has none of its own.")
+    daily_budget = _budget("For each person, from midnight UTC.")
+    notification_networks = models.CharField(
+        max_length=1000,
+        blank=True,
+        validators=[_validate_networks],
+        help_text="Private addresses that notification URLs may reach, such as 10.0.5.0/24.",
     )
 
     class Meta:
@@ -53,6 +93,9 @@ class Policy(models.Model):
 
     def __str__(self) -> str:
         return "Deployment policy"
+
+    def allowed_networks(self) -> list[str]:
+        return _networks(self.notification_networks)
 
     @classmethod
     def current(cls, *, lock: bool = False) -> Self:

@@ -1,3 +1,6 @@
+import re
+from urllib.parse import urlsplit
+
 from django.conf import settings
 from django.db import models
 from django.db.models import Case, When
@@ -41,6 +44,21 @@ class Repo(models.Model):
     @property
     def is_local(self) -> bool:
         return Remote(self.clone_url).is_local
+
+    @property
+    def usual_branch(self) -> str:
+        return self.default_branch if self.is_local else ""
+
+    @property
+    def github_name(self) -> str:
+        """`owner/name` on GitHub, or empty if the repo is somewhere else."""
+        site, host = (
+            re.escape(settings.GITHUB_SERVER_URL),
+            re.escape(urlsplit(settings.GITHUB_SERVER_URL).hostname or ""),
+        )
+        pattern = rf"(?:{site}/|git@{host}:|ssh://git@{host}/)([\w.-]+/[\w.-]+?)(?:\.git)?/?"
+        match = re.fullmatch(pattern, self.clone_url, re.IGNORECASE)
+        return match[1].lower() if match else ""
 
     def remote(self) -> Remote:
         token = unseal(self.sealed_token)

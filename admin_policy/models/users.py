@@ -48,6 +48,9 @@ class User(AbstractBaseUser):
     in_org = models.CharField(
         "member of", max_length=120, blank=True, help_text="The organisation that GitHub confirmed."
     )
+    checked_org = models.CharField(  # noqa: DJ001 - empty means that no organisation was required
+        max_length=120, null=True, help_text="What GITHUB_ORG was when GitHub was last asked."
+    )
     sealed_github_token = models.TextField(blank=True, editable=False)
     github_check_due_at = models.DateTimeField("next check with GitHub", null=True)
 

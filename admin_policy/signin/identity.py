@@ -47,7 +47,11 @@ def _is_welcome(user: User, request: HttpRequest) -> bool:
         Provider.PROXY: bool(settings.TRUSTED_PROXY),
         Provider.DEV: user.provider == Provider.DEV and offers_dev_login(request),
     }
-    return switched_on[user.provider] and allowlist.apply_to(user)
+    if not (switched_on[user.provider] and allowlist.apply_to(user)):
+        return False
+    if user.provider == Provider.GITHUB and user.checked_org != settings.GITHUB_ORG.lower():
+        raise NotSignedIn  # Until GitHub has been asked about this organisation, which is soon.
+    return True
 
 
 def _by_token(request: HttpRequest) -> User | None:

@@ -15,10 +15,12 @@ from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
-from requests import RequestException
+from requests import RequestException, Response, Session
 
-from admin_policy import github, people
+from admin_policy import people
 from admin_policy.errors import NotFound, Unauthorized, Unavailable
+from admin_policy.github.accounts import account_of
+from admin_policy.github.client import UNREACHABLE
 from admin_policy.models import User
 from admin_policy.origins import origin_of
 from admin_policy.signin import attempts
@@ -42,7 +44,7 @@ class Exchange(GitHubOAuth2Adapter):
     def complete_login(
         self, request: HttpRequest, app: Any, token: SocialToken, **kwargs: Any
     ) -> SocialLogin:
-        account = github.account_of(token.token)
+        account = account_of(token.token)
         login = self.get_provider().sociallogin_from_response(request, {"id": account.id})
         login.github_account = account
         return login
@@ -53,6 +55,17 @@ class Provider(GitHubProvider):
 
 
 class Adapter(DefaultSocialAccountAdapter):
+    def get_requests_session(self) -> Session:
+        """allauth would report GitHub's own trouble as a sign-in that failed."""
+
+        def notice_outage(response: Response, **kwargs: Any) -> None:
+            if response.status_code == 429 or response.status_code >= 500:
+                response.raise_for_status()
+
+        session: Session = super().get_requests_session()
+        session.hooks["response"].append(notice_outage)
+        return session
+
     def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
         """Ends allauth's part: its own accounts would match people by email, and ours never do."""
         asked_to_hand_over = sociallogin.state.get("data") == "hand over"
@@ -72,7 +85,7 @@ class Adapter(DefaultSocialAccountAdapter):
         **kwargs: Any,
     ) -> None:
         if isinstance(exception, RequestException):
-            raise Unavailable(github.UNREACHABLE)
+            raise Unavailable(UNREACHABLE)
         if error == AuthError.CANCELLED:
             raise ImmediateHttpResponse(redirect("login"))
         attempts.note_failure(request, "GitHub")

@@ -16,7 +16,7 @@ from admin_policy.signin.requests import changes_something
 SECRET_HEADER = "X-Crabfleet-Proxy-Secret"
 DEFAULT_USER_HEADER = "X-Authenticated-User"
 # Routes that need no identity, or bring a credential of their own.
-UNGUARDED = ("/healthz", "/internal/")
+UNGUARDED = ("/healthz", "/internal/", "/api/github/webhook")
 
 
 def asserted_user(request: HttpRequest) -> User | None:

@@ -87,3 +87,14 @@ _markdown.add_render_rule("link_open", _link)
 @lru_cache(maxsize=256)
 def markdown(text: str) -> SafeString:
     return SafeString(_markdown.render(text))
+
+
+@register.filter
+def get(mapping: dict[Any, Any], key: Any) -> Any:
+    return mapping.get(key)
+
+
+@register.filter
+def web_link(url: str) -> str:
+    """For addresses that come from outside: anything but a web page becomes no link at all."""
+    return url if url.startswith(("https://", "http://")) else ""

@@ -36,7 +36,7 @@ class Agent(Protocol):
     def system_files(self, *, gateway: str, workspace: str, model: str) -> dict[str, str]:
         """Files under /etc that send it to the gateway and settle every first-run question."""
 
-    def unattended(self, thread_id: str) -> list[str]:
+    def unattended(self, thread_id: str, images: list[str]) -> list[str]:
         """A command that takes its prompt on stdin, prints JSON lines, and continues the thread."""
 
     def interactive(self, thread_id: str) -> list[str]:

@@ -7,8 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from sessions.agents import narration
 from sessions.agents.base import Turn
-from sessions.agents.narration import BOLD, CYAN, DIM, GREEN, RED, YELLOW, detail, paragraph
+from sessions.agents.narration import CYAN, DIM, GREEN, RED, YELLOW, detail, paragraph
+from sessions.guest.init import ACTIVITY_PIPE
 
 # Codex asks for no approvals and makes no sandbox of its own: ours is the boundary.
 CONFIG = """\
@@ -35,6 +37,17 @@ plugins = false
 trust_level = "trusted"
 """
 
+HOOK = """
+[[hooks.{event}]]
+hooks = [{{ type = "command", command = "cat > /dev/null; echo {word} > {pipe}" }}]
+"""
+HOOKS = {
+    "UserPromptSubmit": "working",
+    "PostToolUse": "working",
+    "Interrupt": "idle",
+    "PermissionRequest": "needs_input",
+    "Stop": "needs_input",
+}
 THREAD_ID = re.compile(r"[0-9a-f][0-9a-f-]{7,63}")
 FILE_VERBS = {"add": "Added", "delete": "Deleted"}
 
@@ -57,11 +70,16 @@ class Codex:
     def system_files(self, *, gateway: str, workspace: str, model: str) -> dict[str, str]:
         model_line = f"model = {json.dumps(model)}" if model else ""
         config = CONFIG.format(model_line=model_line, gateway=gateway, workspace=workspace)
-        return {"codex/config.toml": config}
+        # Hooks in this file, unlike those in a user's, need no approval.
+        hooks = (
+            HOOK.format(event=event, word=word, pipe=ACTIVITY_PIPE) for event, word in HOOKS.items()
+        )
+        return {"codex/config.toml": config + "".join(hooks)}
 
-    def unattended(self, thread_id: str) -> list[str]:
+    def unattended(self, thread_id: str, images: list[str]) -> list[str]:
         resume = ["resume", thread_id] if thread_id else []
-        return [f"{self.home}/bin/codex", "exec", *resume, "--json", "--skip-git-repo-check", "-"]
+        options = [*(f"--image={path}" for path in images), "--json", "--skip-git-repo-check"]
+        return [f"{self.home}/bin/codex", "exec", *resume, *options, "-"]
 
     def interactive(self, thread_id: str) -> list[str]:
         return [f"{self.home}/bin/codex", "resume", thread_id]
@@ -78,7 +96,7 @@ class Codex:
                 turn.thread_id = thread
             case {"type": "item.started", "item": {"type": "command_execution", "command": str(c)}}:
                 turn.resumable = True
-                return paragraph("$", CYAN, _without_shell(c), BOLD)
+                return narration.command(_without_shell(c))
             case {"type": "item.completed" | "item.updated" | "item.started", "item": dict(item)}:
                 turn.resumable = True
                 finished = event["type"] == "item.completed"

@@ -30,6 +30,10 @@ def prompt(text: str) -> str:
     return paragraph("❯", CYAN, shorten(first, 2000), BOLD) + detail(rest, "0")  # noqa: RUF001
 
 
+def command(text: str) -> str:
+    return paragraph("$", CYAN, text, BOLD)
+
+
 def notice(text: str) -> str:
     return paragraph("◇", DIM, text, DIM)
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 MAX_PACKET = 256 * 1024
+ACTIVITY_PIPE = "/dev/crabfleet-activity"
 
 
 class Guest:
@@ -25,9 +26,14 @@ class Guest:
         master, self.terminal = os.openpty()
         self.terminal_modes = termios.tcgetattr(self.terminal)
         self.terminal_modes[0] |= 0o40000  # IUTF8, which the termios module does not name.
+        os.mkfifo(ACTIVITY_PIPE)
+        hooks = os.open(
+            ACTIVITY_PIPE, os.O_RDWR | os.O_NONBLOCK
+        )  # So that it never reads as ended.
         with socket.create_server(("127.0.0.1", gateway_port), backlog=1024) as gateway:
-            socket.send_fds(keeper, [b"{}"], [master, gateway.fileno()])
+            socket.send_fds(keeper, [b"{}"], [master, gateway.fileno(), hooks])
         os.close(master)
+        os.close(hooks)
 
     def serve(self) -> None:
         child_exited, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

@@ -1,6 +1,6 @@
 """All the git that Crabfleet runs on a workspace. Each use gets a sandbox of its own.
 
-`checkout` and `save` take their arguments as JSON on standard input. When `save` succeeds, what
+The tasks take their arguments as JSON on standard input. When `save` succeeds, what
 it writes to standard error is for the person who reviews the work.
 """
 
@@ -48,6 +48,12 @@ def checkout(mirror: str, base_branch: str, base_commit: str, branch: str) -> No
 def clone(mirror: str, base_branch: str, target: str) -> None:
     # Objects are borrowed from the read-only mirror, so a long history costs nothing.
     git("clone", "--quiet", "--shared", "--no-checkout", f"--branch={base_branch}", mirror, target)
+
+
+def restore() -> None:
+    """Put the files back as they were saved. Ignored ones, such as installed packages, stay."""
+    git("reset", "--quiet", "--hard", RESULT_REF)
+    git("clean", "--quiet", "--force", "-d")
 
 
 class Saver:
@@ -225,5 +231,7 @@ if __name__ == "__main__":
     os.environ.pop("LD_LIBRARY_PATH", None)  # It was only for starting this interpreter.
     if sys.argv[1] == "checkout":
         checkout(**json.load(sys.stdin))
+    elif sys.argv[1] == "restore":
+        restore()
     else:
         Saver(**json.load(sys.stdin)).save()

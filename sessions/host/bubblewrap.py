@@ -32,6 +32,7 @@ def python_command(
     arguments: Sequence[str],
     *,
     mounts: Sequence[Mount] = (),
+    scratch: Sequence[str] = (),
     hidden: Sequence[Path] = (),
     environment: Mapping[str, str] | None = None,
     directory: str = "/",
@@ -59,7 +60,8 @@ def python_command(
     command += ["--as-pid-1", "--die-with-parent", "--new-session"]
     command += _system_mounts(hidden)
     command += ["--proc", "/proc", "--dev", "/dev"]
-    command += ["--perms", "1777", "--tmpfs", "/tmp", "--perms", "1777", "--tmpfs", "/var/tmp"]
+    for target in ["/tmp", "/var/tmp", *scratch]:
+        command += ["--perms", "1777", "--tmpfs", target]
     for source, mount in zip(sources[1:], mounts, strict=True):
         command += ["--bind" if mount.writable else "--ro-bind", source, mount.target]
     for name, value in environment.items():

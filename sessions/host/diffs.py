@@ -1,23 +1,41 @@
 """The difference between two commits of a workspace's saved work."""
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Literal
 
 from admin_policy.git import git, start_git
-from sessions.wire.orders import ChangedFile, Changes
+from sessions.host.mirrors import WORKFLOW_PATH
+from sessions.wire.orders import ChangedFile, Changes, Compare, Comparison, Excerpt, ReadDiff
 
 # Plumbing, which no setting in the server user's git config can restyle.
 DIFF = ["diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv"]
 MAX_LISTED_FILES = 5000
 MAX_PATCH = 1536 * 1024
 MAX_FILE_IN_PATCH = 256 * 1024
-MAX_SINGLE_FILE = 4 * 1024 * 1024
+EXCERPT_LINES, LONGEST_LINE = 3000, 256 * 1024
+HUNK = re.compile(rb"@@ -(\d+)(?:,\d+)? \+(\d+)")
+# Files that a CI service runs, with the repo's secrets, as soon as they are pushed.
+CI_CONFIGURATION = re.compile(
+    r"\.(github|gitea|forgejo)(/(workflows|actions)(/|$)|$)"
+    r"|\.(circleci|buildkite|woodpecker|semaphore|teamcity|gitlab/ci|ci|builds)(/|$)"
+    r"|\.?(gitlab-ci|travis|drone|cirrus|woodpecker|appveyor"
+    r"|azure-pipelines|bitbucket-pipelines|cloudbuild|buildspec)\.ya?ml$"
+    r"|(.*/)?Jenkinsfile",
+    re.IGNORECASE,
+)
 STATUSES: dict[str, Literal["added", "deleted", "renamed"]] = {
     "A": "added",
     "D": "deleted",
     "R": "renamed",
 }
+
+
+def compare(repository: Path, call: Compare) -> Comparison:
+    commits = call.base_commit, call.head_commit
+    return Comparison(changes=changes(repository, *commits), patch=patch(repository, *commits))
 
 
 def changes(repository: Path, base: str, head: str) -> Changes:
@@ -39,30 +57,74 @@ def changes(repository: Path, base: str, head: str) -> Changes:
         file.binary = additions == "-"
         if not file.binary:
             file.additions, file.deletions = int(additions), int(deletions)
+    paths = {path for file in files for path in (file.path, file.old_path)}
     return Changes(
         base_commit=base,
         head_commit=head,
         files=files[:MAX_LISTED_FILES],
+        touches_ci=any(CI_CONFIGURATION.match(path) for path in paths),
+        touches_workflow=WORKFLOW_PATH in paths,
         file_count=len(files),
         additions=sum(file.additions for file in files),
         deletions=sum(file.deletions for file in files),
     )
 
 
-def patch(repository: Path, base: str, head: str, paths: Sequence[str] = ()) -> str:
-    """Whole files only: those past the limits are left out, and can be asked for by path."""
-    file_limit, room = (MAX_SINGLE_FILE,) * 2 if paths else (MAX_FILE_IN_PATCH, MAX_PATCH)
-    kept = []
-    arguments = [*DIFF, "--patch", base, head, "--", *paths]
-    with start_git(*arguments, repository=repository, config={"core.quotePath": "true"}) as process:
-        assert process.stdout
-        for section in _sections(process.stdout, file_limit):
+def patch(repository: Path, base: str, head: str) -> str:
+    """Whole files only: those past the limits are left out, and can be read in excerpts."""
+    room, kept = MAX_PATCH, []
+    with _patch_stream(repository, base, head) as stream:
+        for section in _sections(stream, MAX_FILE_IN_PATCH):
             room -= len(section)
             if room < 0:
                 break
             kept.append(section)
-        process.kill()
     return b"".join(kept).decode(errors="replace")
+
+
+def excerpt(repository: Path, call: ReadDiff) -> Excerpt:
+    """A stretch of one file's patch, however large. It opens with a hunk header of its own."""
+    kept, size, old, new, in_hunk = list[bytes](), 0, 0, 0, False
+    with _patch_stream(repository, call.base_commit, call.head_commit, call.paths) as stream:
+        for number, line in enumerate(_lines(stream)):
+            hunk = HUNK.match(line)
+            if len(kept) >= EXCERPT_LINES or size >= MAX_PATCH:
+                return Excerpt(patch=b"".join(kept).decode(errors="replace"), next_line=number)
+            if number >= call.first_line:
+                if in_hunk and not (kept or hunk):
+                    kept.append(b"@@ -%d +%d @@\n" % (old, new))
+                kept.append(line)
+                size += len(line)
+            if hunk:
+                old, new, in_hunk = int(hunk[1]), int(hunk[2]), True
+            else:
+                in_hunk &= not line.startswith(b"diff --git ")
+                old, new = old + (line[0] in b"- "), new + (line[0] in b"+ ")
+    return Excerpt(patch=b"".join(kept).decode(errors="replace"))
+
+
+@contextmanager
+def _patch_stream(
+    repository: Path, base: str, head: str, paths: Sequence[str] = ()
+) -> Iterator[IO[bytes]]:
+    arguments = [*DIFF, "--patch", base, head, "--", *paths]
+    with start_git(*arguments, repository=repository, config={"core.quotePath": "true"}) as process:
+        assert process.stdout
+        try:
+            yield process.stdout
+        finally:
+            process.kill()
+
+
+def _lines(stream: IO[bytes]) -> Iterator[bytes]:
+    while line := stream.readline(LONGEST_LINE):
+        if line.endswith(b"\n"):
+            yield line
+            continue
+        while (rest := stream.readline(LONGEST_LINE)) and not rest.endswith(b"\n"):
+            pass
+        yield line + b"\n"
+        yield b"\\ The rest of this line is too long to show\n"
 
 
 def _sections(stream: IO[bytes], limit: int) -> Iterator[bytes]:

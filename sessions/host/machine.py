@@ -5,14 +5,13 @@ from collections import defaultdict
 from pathlib import Path
 
 from admin_policy.datadir import DataDir
-from admin_policy.git import Remote
+from admin_policy.git import Branches, Remote
 from sessions.host import mirrors
 from sessions.host.gateway.certificates import Authority
 from sessions.host.gateway.proxy import Gateway
 from sessions.host.paths import HostFiles
 from sessions.host.probe import find_bubblewrap
 from sessions.host.web import Web
-from sessions.wire.job import Job
 
 
 class Machine:
@@ -30,12 +29,13 @@ class Machine:
         self._bwrap = self._bwrap or await asyncio.to_thread(find_bubblewrap)
         return self._bwrap
 
-    async def refresh_mirror(self, job: Job, remote: Remote) -> tuple[str, str]:
+    async def refresh_mirror(self, name: str, remote: Remote, extra_ref: str = "") -> Branches:
         """A fetch goes on if its session is stopped: the next one needs it, and waits its turn."""
 
-        async def refresh() -> tuple[str, str]:
-            async with self._mirror_locks[job.mirror]:
-                mirror = self.files.mirror(job.mirror)
-                return await asyncio.to_thread(mirrors.refresh, mirror, remote, job)
+        async def refresh() -> Branches:
+            async with self._mirror_locks[name]:
+                return await asyncio.to_thread(
+                    mirrors.refresh, self.files.mirror(name), remote, extra_ref
+                )
 
         return await asyncio.shield(refresh())

@@ -1,12 +1,16 @@
-"""Bare copies of upstream's branches and tags, which workspaces borrow their objects from."""
+"""Bare copies of upstream's refs, which workspaces borrow their objects from."""
 
 import shutil
 from pathlib import Path
 
-from admin_policy.git import Remote, git
-from sessions.wire.job import Job
+from admin_policy.git import Branches, Remote, git, start_git
+from sessions.wire.orders import WorkflowSource
 
 REFSPECS = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
+# FETCH_HEAD would show sandboxes the remote's address.
+FETCH_OPTIONS = ["--quiet", "--prune", "--update-shallow", "--no-write-fetch-head"]
+WORKFLOW_PATH = "CRABBOX.md"
+MAX_WORKFLOW_READ = 1024 * 1024
 
 
 def create_bare(repository: Path, object_format: str) -> None:
@@ -18,21 +22,37 @@ def create_bare(repository: Path, object_format: str) -> None:
     draft.rename(repository)
 
 
-def refresh(mirror: Path, remote: Remote, job: Job) -> tuple[str, str]:
-    """Bring the mirror up to date. Returns the job's base branch, and its tip."""
+def refresh(mirror: Path, remote: Remote, extra_ref: str = "") -> Branches:
+    """Bring the mirror up to date, with a pull request's ref too if one is named."""
     upstream = remote.branches()
-    branch = upstream.choose(job.base_branch, job.usual_branch)
     if not mirror.exists():
         create_bare(mirror, upstream.object_format)
-    if tips(mirror) != upstream.tips:
-        # FETCH_HEAD would show sandboxes the remote's address.
-        options = ["--quiet", "--prune", "--update-shallow", "--no-write-fetch-head"]
-        remote.run("fetch", options, REFSPECS, repository=mirror)
-    git("symbolic-ref", "HEAD", f"refs/heads/{branch}", repository=mirror)
-    return branch, git("rev-parse", "--verify", "HEAD", repository=mirror).strip()
+    if extra_ref or tips(mirror) != upstream.tips:
+        extra = [f"+{extra_ref}:{extra_ref}"] if extra_ref else []
+        remote.run("fetch", FETCH_OPTIONS, [*REFSPECS, *extra], repository=mirror)
+    branches = Branches(tips(mirror), upstream.head)
+    if branches.tips:
+        head = upstream.head if upstream.head in branches.tips else next(iter(branches.tips))
+        git("symbolic-ref", "HEAD", f"refs/heads/{head}", repository=mirror)
+    return branches
 
 
 def tips(mirror: Path) -> dict[str, str]:
     fields = "--format=%(refname:lstrip=2) %(objectname)"
     listing = git("for-each-ref", fields, "refs/heads", repository=mirror)
     return dict(line.split(" ") for line in listing.split("\n") if line)
+
+
+def commit_at(mirror: Path, ref: str) -> str:
+    return git("rev-parse", "--verify", ref, repository=mirror).strip()
+
+
+def workflow_on(mirror: Path, branch: str) -> WorkflowSource:
+    entry = git("ls-tree", f"refs/heads/{branch}", WORKFLOW_PATH, repository=mirror).split()
+    if entry[1:2] != ["blob"]:
+        return WorkflowSource(default_branch=branch)
+    with start_git("cat-file", "blob", entry[2], repository=mirror) as process:
+        assert process.stdout
+        content = process.stdout.read(MAX_WORKFLOW_READ)
+        process.kill()
+    return WorkflowSource(default_branch=branch, sha=entry[2], content=content)

@@ -31,6 +31,9 @@ class SessionFiles:
         self.bundle = root / "work.bundle"
         self.screen = root / "screen"
         self.unsaved_outcome = root / "unsaved-outcome.json"
+        self.saved_outcome = root / "saved-outcome.json"
+        self.spending = root / "spending.jsonl"
+        self.limit = root / "limit.json"
         self.outcome = root / "outcome.json"
         self.report = root / "report.json"
 
@@ -44,6 +47,7 @@ class WorkspaceFiles:
         self.home = root / "home"
         self.base_commit = root / "base-commit"
         """Written once the checkout is complete."""
+        self.set_up = root / "set-up"
         self.repository = root / "saved.git"
         """The work saved from the checkout. No sandbox can reach it."""
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from admin_policy.datadir import DataDir
 from admin_policy.git import GitError
 from sessions.host import diffs, saved_work
+from sessions.host.ledger import Ledger
 from sessions.host.paths import HostFiles, SessionFiles, WorkspaceFiles, read_message
 from sessions.wire.job import Job, Outcome
 from sessions.wire.orders import Report, Result
@@ -25,8 +26,16 @@ def final_report(data: DataDir, session_id: str) -> Report:
         try:
             base, head = saved_work.take_in(repository, mirror, files.bundle, job)
             result.changes = diffs.changes(repository, base, head)
+            result.changes.start_commit = job.base_commit
             result.patch = diffs.patch(repository, base, head)
         except GitError as error:
             reason = f"The work is still in its workspace, but its commits were refused: {error}"
             result.outcome = replace(result.outcome, ending="failed", reason=reason)
-    return Report(session_id=session_id, base_branch=job.base_branch, result=result)
+    ledger = Ledger(files)
+    return Report(
+        session_id=session_id,
+        base_branch=job.base_branch,
+        result=result,
+        spending=ledger.spending()[0],
+        limit=ledger.limit(),
+    )

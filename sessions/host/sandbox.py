@@ -17,6 +17,7 @@ HOME = "/home/crab"
 MIRROR = "/opt/crabfleet/upstream.git"
 GUEST = "/opt/crabfleet/guest"
 PROMPT_FILE = "/etc/crabfleet/prompt.md"
+IMAGES = "/etc/crabfleet/images"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 GATEWAY_PORT = 7311
 GATEWAY = f"http://127.0.0.1:{GATEWAY_PORT}"
@@ -55,15 +56,16 @@ class Sandbox:
         self.session = SessionFiles(data, job.session_id)
         self.workspace = WorkspaceFiles(data, job.workspace)
 
-    def furnish(self, certificate: str) -> None:
+    def furnish(self, certificate: str, images: dict[str, bytes]) -> None:
         """Make everything that will be mounted. Writes nothing where a sandbox has written."""
         for directory in (self.workspace.checkout, self.workspace.home):
             directory.mkdir(parents=True, exist_ok=True)
             os.chown(directory, *sandbox_owner())
-        for name, content in self._etc_files(certificate).items():
-            path = self.session.etc / name
+        texts = {name: text.encode() for name, text in self._etc_files(certificate).items()}
+        for name, content in (texts | images).items():
+            path = self.session.etc / name.removeprefix("/etc/")
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(content, encoding="utf-8")
+            path.write_bytes(content)
         for source in _shared_from_etc():  # Mount points: the sandbox's /etc is read-only.
             if source.is_dir():
                 (self.session.etc / source.name).mkdir(exist_ok=True)
@@ -74,8 +76,14 @@ class Sandbox:
         for script in Path(guest.__file__).parent.glob("*.py"):
             shutil.copyfile(script, self.session.guest / script.name)
 
-    def command(self, bwrap: Path, script: str, *arguments: str) -> list[str]:
-        """Run one of the guest's scripts as process 1 of a new sandbox."""
+    def command(
+        self, bwrap: Path, script: str, *arguments: str, read_only: bool = False
+    ) -> list[str]:
+        """Run one of the guest's scripts as process 1 of a new sandbox.
+
+        A read-only one also has an empty home, which is gone when it ends.
+        """
+        home = [] if read_only else [Mount(self.workspace.home, HOME, writable=True)]
         mounts = [
             Mount(self.session.etc, "/etc"),
             *(
@@ -86,13 +94,14 @@ class Sandbox:
             Mount(self.session.guest, GUEST),
             Mount(HostFiles(self.data).mirror(self.job.mirror), MIRROR),
             *(Mount(agent.installation(), agent.home) for agent in AGENTS.values()),
-            Mount(self.workspace.checkout, WORKSPACE, writable=True),
-            Mount(self.workspace.home, HOME, writable=True),
+            Mount(self.workspace.checkout, WORKSPACE, writable=not read_only),
+            *home,
         ]
         return python_command(
             bwrap,
             [f"{GUEST}/{script}", *arguments],
             mounts=mounts,
+            scratch=[HOME] if read_only else [],
             hidden=[self.data.root, *_homes()],
             environment=self.environment(),
             directory=WORKSPACE,
@@ -134,8 +143,8 @@ class Sandbox:
                 f"email = {_git_value(self.job.author_email)}\n"
                 "[safe]\ndirectory = *\n"  # The mirror belongs to the server's user.
             ),
-            CERTIFICATES.removeprefix("/etc/"): certificate,
-            PROMPT_FILE.removeprefix("/etc/"): self.job.prompt,
+            CERTIFICATES: certificate,
+            PROMPT_FILE: self.job.prompt,
         }
         for agent in AGENTS.values():
             files |= agent.system_files(gateway=GATEWAY, workspace=WORKSPACE, model=self.job.model)

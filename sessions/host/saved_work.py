@@ -6,10 +6,11 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from admin_policy.git import GitError, Remote, git
+from admin_policy.git import GitError, git
 from sessions.guest.workspace import RESULT_REF
 from sessions.host import mirrors
 from sessions.wire.job import Job
+from sessions.wire.orders import Push
 
 # A bundle is untrusted, so every object in it is checked.
 STRICT = {"transfer.fsckObjects": "true", "gc.auto": "0", "maintenance.auto": "false"}
@@ -25,21 +26,7 @@ def take_in(repository: Path, mirror: Path, bundle: Path, job: Job) -> tuple[str
     (repository / "objects/info/alternates").write_text(f"{borrowed}\n")
     if (mirror / "shallow").exists():
         shutil.copyfile(mirror / "shallow", repository / "shallow")
-    if not bundle.stat().st_size:
-        return job.base_commit, job.base_commit
-
-    # Each session keeps its refs, so a later one that rewrites history loses nothing.
-    refs = f"refs/sessions/{job.session_id}"
-    with bundle.open("rb") as file:
-        if file.read(16) not in (b"# v2 git bundle\n", b"# v3 git bundle\n"):
-            # Git would read a file that says "gitdir: PATH" as a pointer to another repository.
-            raise GitError("what came out of the sandbox is not a git bundle")
-    options = ["--quiet", "--no-tags", "--no-write-fetch-head"]
-    git("fetch", *options, str(bundle), f"+refs/*:{refs}/*", repository=repository, config=STRICT)
-    result = RESULT_REF.replace("refs", refs, 1)
-    if not git("for-each-ref", result, repository=repository):  # Only other branches have commits.
-        return job.base_commit, job.base_commit
-    head = git("rev-parse", "--verify", f"{result}^{{commit}}", repository=repository).strip()
+    head = _fetch_bundle(repository, bundle, job.session_id) or job.base_commit
 
     # If the agent merged newer commits from upstream, those are not part of its change.
     upstream = mirrors.tips(mirror).get(job.base_branch, job.base_commit)
@@ -48,12 +35,32 @@ def take_in(repository: Path, mirror: Path, bundle: Path, job: Job) -> tuple[str
     return job.base_commit, head
 
 
-def push(repository: Path, remote: Remote, commit: str, branch: str, last_pushed: str) -> str:
+def _fetch_bundle(repository: Path, bundle: Path, session_id: str) -> str:
+    """The commit that is up for review, unless it has nothing new."""
+    with bundle.open("rb") as file:
+        signature = file.read(16)
+    if not signature:
+        return ""
+    # Git would read a file that says "gitdir: PATH" as a pointer to another repository.
+    if signature not in (b"# v2 git bundle\n", b"# v3 git bundle\n"):
+        raise GitError("what came out of the sandbox is not a git bundle")
+    # Each session keeps its refs, so a later one that rewrites history loses nothing.
+    refs = f"refs/sessions/{session_id}"
+    options = ["--quiet", "--no-tags", "--no-write-fetch-head"]
+    git("fetch", *options, str(bundle), f"+refs/*:{refs}/*", repository=repository, config=STRICT)
+    result = RESULT_REF.replace("refs", refs, 1)
+    if not git("for-each-ref", result, repository=repository):
+        return ""
+    return git("rev-parse", "--verify", f"{result}^{{commit}}", repository=repository).strip()
+
+
+def push(repository: Path, call: Push) -> str:
     """Point the remote's branch at the commit. Never discards a commit that someone else added.
 
     Returns the branch's name, which changes if a first push finds it taken.
     """
-    if not last_pushed:
+    remote, commit, branch, last_pushed = call.remote, call.commit, call.branch, call.last_pushed
+    if not (last_pushed or call.keeps_name):
         branch = _free_name(remote.branches().tips, branch, commit)
     ref = f"refs/heads/{branch}"
 

@@ -8,12 +8,12 @@ from contextlib import suppress
 
 from admin_policy.datadir import DataDir
 from admin_policy.git import GitError, end_running_commands
-from sessions.host import diffs, saved_work
+from sessions.host import diffs, merging, mirrors, saved_work
 from sessions.host.machine import Machine
 from sessions.host.paths import WorkspaceFiles
 from sessions.host.steward import Steward
 from sessions.wire import unix
-from sessions.wire.orders import Push, Reply, Request, ShowFile, Sync
+from sessions.wire.orders import Call, Compare, Merge, ReadDiff, ReadWorkflow, Reply, Request, Sync
 
 logger = logging.getLogger(__name__)
 
@@ -86,14 +86,26 @@ class Host:
                 await writer.drain()
         writer.close()
 
-    async def _carry_out(self, call: Sync | Push | ShowFile) -> str:
+    async def _carry_out(self, call: Call) -> str:
+        machine = self._machine
         if isinstance(call, Sync):
             self._sync(call.session_ids)
             return ""
-        repository = WorkspaceFiles(self._machine.data, call.workspace).repository
-        if isinstance(call, ShowFile):
-            commits = (call.base_commit, call.head_commit)
-            return await asyncio.to_thread(diffs.patch, repository, *commits, call.paths)
-        return await asyncio.to_thread(
-            saved_work.push, repository, call.remote, call.commit, call.branch, call.last_pushed
-        )
+        if isinstance(call, ReadWorkflow):
+            branch = (await machine.refresh_mirror(call.mirror, call.remote)).choose(
+                usual=call.usual_branch
+            )
+            source = await asyncio.to_thread(
+                mirrors.workflow_on, machine.files.mirror(call.mirror), branch
+            )
+            return source.model_dump_json()
+        repository = WorkspaceFiles(machine.data, call.workspace).repository
+        if isinstance(call, Compare):
+            return (await asyncio.to_thread(diffs.compare, repository, call)).model_dump_json()
+        if isinstance(call, ReadDiff):
+            return (await asyncio.to_thread(diffs.excerpt, repository, call)).model_dump_json()
+        if isinstance(call, Merge):
+            branches = await machine.refresh_mirror(call.mirror, call.remote)
+            tip = branches.tips[branches.choose(call.target)]
+            return (await asyncio.to_thread(merging.merge, repository, tip, call)).model_dump_json()
+        return await asyncio.to_thread(saved_work.push, repository, call)

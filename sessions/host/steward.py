@@ -12,16 +12,16 @@ import signal
 import socket
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 from admin_policy.datadir import write_atomically
 from admin_policy.git import GitError
 from sessions.host.launch import launch_keeper
+from sessions.host.ledger import Ledger
 from sessions.host.machine import Machine
 from sessions.host.paths import SessionFiles, read_message, write_message
+from sessions.host.preparation import prepare
 from sessions.host.probe import NoSandbox
 from sessions.host.results import final_report
-from sessions.host.sandbox import Sandbox
 from sessions.wire import packets, unix
 from sessions.wire.job import Job, Outcome, Status, Steering, load
 from sessions.wire.orders import Egress, Order, Report
@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 MAX_KEEPERS = 3
 ORDER_LIFETIME = 10
+JUDGEMENT_SECONDS = 2
 # A keeper speaks every ten seconds. One that ignores a stop for this long is killed.
 UNRESPONSIVE_SECONDS = 30
 
@@ -43,10 +44,14 @@ class Steward:
         self._order_expires = 0.0
         self._keeper: socket.socket | None = None
         self._report: Report | None = None
+        self._fetching = asyncio.Lock()
         self._has_order = asyncio.Event()
         self._order_wanted = asyncio.Event()
         self._report_wanted = asyncio.Event()
         self._stop_wanted = asyncio.Event()
+        self.ledger = Ledger(self._files, self._note_spending)
+        self._spending_judged = asyncio.Event()
+        self._spending_judged.set()
         self.saved = asyncio.Event()
         """Nothing is running, and whatever web has yet to hear is on disk."""
 
@@ -107,23 +112,7 @@ class Steward:
             write_message(self._files.outcome, Outcome("stopped"))
 
     async def _prepare(self) -> None:
-        order = await self._current_order()
-        await self._machine.bubblewrap()
-        job = order.job
-        sandbox = Sandbox(self._machine.data, job)
-        checked_out = sandbox.workspace.base_commit
-        try:
-            branch, tip = await self._machine.refresh_mirror(job, order.remote)
-            job = replace(job, base_branch=branch, base_commit=tip)
-        except GitError as error:
-            if not checked_out.exists():  # Work that is under way can go on without upstream.
-                raise GitError(f"Cannot check out {order.remote.url}: {error}") from error
-        if checked_out.exists():
-            job = replace(job, base_commit=checked_out.read_text())
-        sandbox.furnish(self._machine.authority.certificate)
-        if order.started:
-            self._files.started.touch()
-        write_message(self._files.job, job)
+        await prepare(self._machine, await self._current_order())
 
     async def _run_keeper(self) -> None:
         """Follow the session's keeper to its end, starting one if none is alive."""
@@ -155,7 +144,9 @@ class Steward:
                     continue
                 for listener in listeners:
                     sandbox_side = socket.socket(fileno=listener)
-                    gateway = await self._machine.gateway.serve(sandbox_side, self._egress)
+                    if gateway:  # Each of the session's sandboxes has its own.
+                        gateway.close()
+                    gateway = await self._machine.gateway.serve(sandbox_side, self)
                 status = load(Status, message)
                 self._report = Report(session_id=self._id, base_branch=base_branch, status=status)
                 self._report_wanted.set()
@@ -166,19 +157,33 @@ class Steward:
 
     async def _tell(self) -> None:
         """Pass on the latest status. Each report is also the session's heartbeat."""
+        told = 0
         while await self._report_wanted.wait():
             self._report_wanted.clear()
             assert self._report
-            await self._machine.web.report(self._report)
+            spending, told = self.ledger.spending(told)
+            news = {"spending": spending, "limit": self.ledger.limit()}
+            await self._machine.web.report(self._report.model_copy(update=news))
+            if not self._spending_judged.is_set() and not self._report_wanted.is_set():
+                await self._fetch_order()
+                self._spending_judged.set()
+
+    def _note_spending(self) -> None:
+        self._spending_judged.clear()
+        self._report_wanted.set()
 
     async def _fetch_orders(self) -> None:
         while await self._order_wanted.wait():
             self._order_wanted.clear()
+            await self._fetch_order()
+
+    async def _fetch_order(self) -> None:
+        async with self._fetching:  # One at a time, or an older order could overwrite a newer.
             order = await self._machine.web.order(self._id)
-            self._steer(order.steering if order else Steering(stop=True))
-            if order:
-                self._order, self._order_expires = order, time.monotonic() + ORDER_LIFETIME
-                self._has_order.set()
+        self._steer(order.steering if order else Steering(stop=True))
+        if order:
+            self._order, self._order_expires = order, time.monotonic() + ORDER_LIFETIME
+            self._has_order.set()
 
     def _steer(self, steering: Steering) -> None:
         path = self._files.steering
@@ -198,8 +203,13 @@ class Steward:
         assert self._order
         return self._order
 
-    async def _egress(self) -> Egress:
+    async def egress(self) -> Egress:
         """Keys are refreshed in the background, so that the agent goes on while web is away."""
-        if time.monotonic() > self._order_expires:
+        paused = self._order and self._order.egress.pause_reason
+        if paused:
+            self._note_spending()  # The budget may have been raised since.
+        elif time.monotonic() > self._order_expires:
             self.sync()
+        with suppress(TimeoutError):  # The last reply may have used up a budget.
+            await asyncio.wait_for(self._spending_judged.wait(), JUDGEMENT_SECONDS)
         return (await self._current_order()).egress

@@ -3,7 +3,7 @@
 A keeper may be older than its host, so every new field needs a default.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 if TYPE_CHECKING:
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 Message = TypeVar("Message", bound="DataclassInstance")
 
-Phase = Literal["starting", "unattended", "interactive", "saving"]
+Phase = Literal["starting", "setting_up", "unattended", "interactive", "saving", "checking"]
 Activity = Literal["working", "needs_input", "idle", "paused"]
 Ending = Literal["finished", "failed", "stopped"]
 
@@ -36,6 +36,13 @@ class Job:
     base_commit: str = ""
     usual_branch: str = ""
     """The default branch, for a repo whose HEAD does not say."""
+    start_ref: str = ""
+    """A pull request's head, to start from in place of the base branch's tip."""
+    images: list[str] = field(default_factory=list)
+    """Paths in the sandbox."""
+    setup: list[str] = field(default_factory=list)
+    validation: list[str] = field(default_factory=list)
+    review_prompt: str = ""
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,9 @@ class Outcome:
     thread_id: str = ""
     note: str = ""
     """What the workspace holds besides the saved work."""
+    validation: Literal["", "passed", "failed"] = ""
+    validation_log: str = ""
+    review: str = ""
 
 
 def load(kind: type[Message], values: dict[str, Any]) -> Message:

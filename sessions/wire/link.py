@@ -16,7 +16,7 @@ OPEN: Final = 1  # The version as one byte, then cols and rows if the viewer set
 INPUT: Final = 2
 RESIZE: Final = 3  # cols, rows
 ACK: Final = 4  # A count of output bytes that the viewer has drawn.
-NAME: Final = 5  # Who the viewer is; empty for a link's holder.
+NAME: Final = 5  # The viewer's name and login, on two lines; empty for a link's holder.
 SUBMIT: Final = 6  # Input that is a whole line: any Ctrl-Us, the text, and its line ending.
 
 # From the keeper.

@@ -1,11 +1,14 @@
 """What web and a host tell each other."""
 
 from typing import Literal
+from uuid import UUID
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from admin_policy.git import Remote
 from sessions.wire.job import Job, Outcome, Status, Steering
+
+BYTES_AS_BASE64 = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
 
 class Egress(BaseModel):
@@ -14,12 +17,17 @@ class Egress(BaseModel):
     model_url: str
     model_key: str = Field(repr=False)
     registry_mirrors: dict[str, str]
+    pause_reason: str = ""
+    """Why the model is not to be called for now."""
 
 
 class Order(BaseModel):
     """All that a host needs to know about one session. It holds secrets, so it stays in memory."""
 
+    model_config = BYTES_AS_BASE64
+
     job: Job
+    images: dict[str, bytes] = Field(default={}, repr=False)
     steering: Steering
     remote: Remote
     egress: Egress
@@ -43,6 +51,10 @@ class Changes(BaseModel):
     head_commit: str
     files: list[ChangedFile]
     """Only the first few thousand; the totals count all of them."""
+    start_commit: str = ""
+    """Where the workspace began. For a pull request, its author's commits come before that."""
+    touches_ci: bool = False
+    touches_workflow: bool = False
     file_count: int
     additions: int
     deletions: int
@@ -56,6 +68,32 @@ class Result(BaseModel):
     """Terminal bytes that redraw the last screen and its scrollback."""
 
 
+class Spending(BaseModel):
+    """One reply of the model's."""
+
+    id: UUID
+    time: float
+    model: str
+    input_tokens: NonNegativeInt
+    cached_tokens: NonNegativeInt
+    output_tokens: NonNegativeInt
+
+
+class Limit(BaseModel):
+    reason: str
+    resets_at: float
+
+
+class WorkflowSource(BaseModel):
+    """CRABBOX.md as the default branch has it. With no such file, `sha` is empty."""
+
+    model_config = BYTES_AS_BASE64
+
+    default_branch: str
+    sha: str = ""
+    content: bytes = b""
+
+
 class Report(BaseModel):
     """The whole present state of a session, so that a repeated or skipped report does no harm."""
 
@@ -65,6 +103,9 @@ class Report(BaseModel):
     """Why no sandbox can be made on this machine."""
     status: Status | None = None
     result: Result | None = None
+    workflow: WorkflowSource | None = None
+    spending: list[Spending] = []
+    limit: Limit | None = None
 
 
 class Sync(BaseModel):
@@ -81,18 +122,68 @@ class Push(BaseModel):
     commit: str
     branch: str
     last_pushed: str
+    keeps_name: bool = False
+    """It is a pull request's branch, so no other name will do."""
 
 
-class ShowFile(BaseModel):
-    kind: Literal["show_file"] = "show_file"
+class Compare(BaseModel):
+    kind: Literal["compare"] = "compare"
+    workspace: str
+    base_commit: str
+    head_commit: str
+
+
+class Comparison(BaseModel):
+    changes: Changes
+    patch: str
+
+
+class ReadDiff(BaseModel):
+    kind: Literal["read_diff"] = "read_diff"
     workspace: str
     base_commit: str
     head_commit: str
     paths: list[str]
+    """One file's path, and its old one if it was renamed."""
+    first_line: int = 0
+
+
+class Excerpt(BaseModel):
+    patch: str
+    next_line: int | None = None
+
+
+class ReadWorkflow(BaseModel):
+    kind: Literal["read_workflow"] = "read_workflow"
+    mirror: str
+    remote: Remote
+    usual_branch: str
+
+
+class Merge(BaseModel):
+    kind: Literal["merge"] = "merge"
+    workspace: str
+    mirror: str
+    remote: Remote
+    commit: str
+    target: str
+    message: str
+    author_name: str
+    author_email: str
+    only_look: bool
+
+
+class MergeResult(BaseModel):
+    merged_as: str = ""
+    conflicts: bool = False
+    checked_out: bool = False
+
+
+Call = Sync | Push | Compare | ReadDiff | ReadWorkflow | Merge
 
 
 class Request(BaseModel):
-    call: Sync | Push | ShowFile = Field(discriminator="kind")
+    call: Call = Field(discriminator="kind")
 
 
 class Reply(BaseModel):

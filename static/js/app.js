@@ -1,5 +1,6 @@
 // What every page does: dialogs, the results of actions, and keyboard shortcuts.
 import { clearDraft, restoreDrafts } from "./drafts.js";
+import { jumpToNext } from "./inbox.js";
 import { refresh } from "./live.js";
 import { toast } from "./toasts.js";
 
@@ -49,6 +50,14 @@ addEventListener("click", async ({ target }) => {
   toast("Copied.");
 });
 
+addEventListener("paste", ({ clipboardData, target }) => {
+  const picker = target.form?.querySelector("input[type=file]");
+  if (!picker || !clipboardData.files.length) return;
+  const chosen = new DataTransfer();
+  for (const file of [...picker.files, ...clipboardData.files]) chosen.items.add(file);
+  picker.files = chosen.files;
+});
+
 addEventListener("keydown", (event) => {
   const { key, target } = event;
   const modified = event.ctrlKey || event.metaKey;
@@ -57,6 +66,7 @@ addEventListener("keydown", (event) => {
     return;
   }
   if (modified || event.altKey || target.closest("input:not([type=radio]), textarea, select, dialog")) return;
+  if (key === "j") jumpToNext();
   const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
   if (!control) return;
   event.preventDefault();

@@ -1,6 +1,7 @@
 // Live pages. When the server says that something on this page has changed, the page fetches
 // itself again and morphs each [data-live] region, leaving focus, scroll and typing alone.
 import { Idiomorph } from "../vendor/idiomorph/idiomorph.esm.js";
+import { refreshInbox, setTitle } from "./inbox.js";
 import { keepConnected } from "./socket.js";
 
 const OUTPUT_DELAY_MS = 1000; // Terminals' last lines change all the time, and are never urgent.
@@ -68,7 +69,7 @@ async function morphPage() {
   if (focused.id && document.activeElement === document.body) {
     document.getElementById(focused.id)?.focus({ preventScroll: true });
   }
-  document.title = page.title;
+  setTitle(page.title);
   document.dispatchEvent(new Event("refreshed"));
 }
 
@@ -80,9 +81,12 @@ keepConnected(document.body.dataset.liveSocket, {
   opened() {
     offline.hidden = true;
     refresh(); // For whatever happened while there was no socket.
+    refreshInbox();
   },
   received(message) {
-    const topics = JSON.parse(message).filter(concernsPage);
+    const news = JSON.parse(message);
+    if (news.some((topic) => topic !== "output")) refreshInbox();
+    const topics = news.filter(concernsPage);
     if (topics.some((topic) => topic !== "output")) {
       refresh();
     } else if (topics.length) {

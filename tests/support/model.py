@@ -31,6 +31,7 @@ class Refuse:
     message: str
     then: dict | None = None  # The reply to a second try.
     given: bool = False
+    details: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -59,6 +60,8 @@ class Model(StandIn):
         self.settings = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{self.url}/v1"}
         self.scripts = {}
         self.requests = []
+        self.usage = USAGE
+        self.as_reviewer = []  # The steps of each review, in turn.
 
     def on(self, words, *steps):
         """Play these steps when the latest message holds the words. Returns the words."""
@@ -80,6 +83,9 @@ class Model(StandIn):
         latest = max(index for index, item in enumerate(items) if item.get("role") == "user")
         message = user_messages(request)[-1]
         done = sum(item.get("type", "").endswith("_call_output") for item in items[latest:])
+        if "You are reviewing" in message:
+            steps = self.as_reviewer[0]
+            return (self.as_reviewer.pop(0) if done == len(steps) - 1 else steps)[done]
         if known := [words for words in self.scripts if words in message]:
             steps = self.scripts[max(known, key=message.rfind)]
             return steps[done] if done < len(steps) else say("Done.")
@@ -97,7 +103,9 @@ class Handler(QuietHandler):
         if isinstance(step, Refuse):
             step.given = True
             self.begin(step.status, "application/json")
-            self.wfile.write(json.dumps({"error": {"message": step.message}}).encode())
+            self.wfile.write(
+                json.dumps({"error": {"message": step.message, **step.details}}).encode()
+            )
             return
         self.begin(200, "text/event-stream")
         self.event("response.created", response={"id": "r1"})
@@ -108,7 +116,8 @@ class Handler(QuietHandler):
             step = step.step
         call_id = {} if step["type"] == "message" else {"call_id": uuid.uuid4().hex}
         self.event("response.output_item.done", item=step | call_id)
-        self.event("response.completed", response={"id": "r1", "usage": USAGE})
+        done = {"id": "r1", "model": request["model"], "usage": self.server.usage}
+        self.event("response.completed", response=done)
 
     def event(self, kind, **fields):
         self.wfile.write(f"data: {json.dumps({'type': kind, **fields})}\n\n".encode())

@@ -1,3 +1,4 @@
+import base64
 import subprocess
 from pathlib import Path
 
@@ -5,6 +6,9 @@ from tests.support.environment import clean_environment
 
 IDENTITY = ["-c", "user.name=Test", "-c", "user.email=test@example.test", "-c", "safe.directory=*"]
 FILES = {"README.md": "# Demo\n", "greet.py": 'def greet():\n    return "helo"\n'}
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC"
+)
 
 
 def git(repo, *arguments):

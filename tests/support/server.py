@@ -155,6 +155,16 @@ class Server:
 
         return until(check, lambda: self.describe(key))
 
+    def in_lane(self, key, lane, reason=""):
+        """The card once no agent is at work, and its delivery has put it here for this reason."""
+
+        def check():
+            card = self.card(key)
+            why = (card["delivery"] or {}).get("reason", "")
+            return card["lane"] == lane and card["run"]["endedAt"] and reason in why and card
+
+        return until(check, lambda: self.describe(key))
+
     def describe(self, key):
         return f"{self.card(key)}{self.logs()}"
 
@@ -175,7 +185,7 @@ class Server:
 
     def stop_everything(self):
         for card in self.call("GET", "/api/state")["cards"]:
-            if card["run"] and not card["run"]["endedAt"]:
+            if card["lane"] == "Running" or (card["run"] and not card["run"]["endedAt"]):
                 self.act(card["id"], "stop")
         for session in self.call("GET", "/api/fleet")["fleet"]["sessions"]:
             if not session["stoppedAt"]:

@@ -4,7 +4,6 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.browser import launch
-from tests.support.git_host import TOKEN
 from tests.support.model import Model
 from tests.support.registry import Registry
 from tests.support.server import Server
@@ -25,10 +24,10 @@ def registry():
 
 
 @pytest.fixture(scope="session")
-def shared_server(tmp_path_factory, model, registry, git_host):
-    github = {"GITHUB_SERVER_URL": git_host.url, "GITHUB_TOKEN": TOKEN}
+def shared_server(tmp_path_factory, model, registry, github):
     folder = tmp_path_factory.mktemp("server")
-    settings = model.settings | registry.settings | github | {"CRABFLEET_DEV_LOGIN_ENABLED": "true"}
+    settings = model.settings | registry.settings | github.settings
+    settings |= {"CRABFLEET_DEV_LOGIN_ENABLED": "true", "CRABFLEET_POLL_SECONDS": "0.3"}
     with Server(folder, **settings) as server:
         yield server
 
@@ -84,3 +83,18 @@ def new_page(browser):
 @pytest.fixture
 def page(new_page):
     return new_page()
+
+
+@pytest.fixture
+def hub(server, github, source):
+    """The source, on GitHub and enabled."""
+    published = github.publish(f"acme/{source.name}", source)
+    server.call("POST", "/api/admin/repos", repo=published.name)
+    return published
+
+
+@pytest.fixture
+def set_policy(server):
+    before = server.call("GET", "/api/state")
+    yield lambda **fields: server.call("PUT", "/api/admin/policy", **fields)
+    server.call("PUT", "/api/admin/policy", merge=before["merge"], cap=before["cap"])

@@ -82,6 +82,7 @@ def test_a_refused_form_says_why_and_keeps_the_text(board, server, repo):
     board.get_by_label("What should the agent do?").fill("A long-considered prompt")
     board.keyboard.press("Escape")
     board.get_by_role("link", name="New card").click()
+    board.get_by_text("More options").click()
     board.get_by_label("Start from branch").fill("not a branch")
     board.keyboard.press("Control+Enter")
 

@@ -39,7 +39,7 @@ def test_success_no_change_and_failure_are_told_apart(server, repo, model):
     assert server.keepers() == []
 
 
-@pytest.mark.parametrize("status", [401, 403, 429])
+@pytest.mark.parametrize("status", [401, 402, 403])
 def test_a_model_that_refuses_is_quoted_without_the_key(server, repo, model, status):
     prompt = model.script(Refuse(status, f"No quota is left on {KEY}."))
 
@@ -73,9 +73,9 @@ def test_a_remote_that_has_gone_is_named(server, source, repo):
     assert "No such file or directory" in error
 
 
-def test_each_card_starts_from_the_default_branch_at_its_tip(server, model, git_host, tmp_path):
+def test_each_card_starts_from_the_default_branch_at_its_tip(server, model, github, tmp_path):
     source = make_repo(tmp_path / "project", branch="develop")
-    bare = git_host.publish("acme/develop-only", source)
+    bare = github.publish("acme/develop-only", source).path
     git(bare, "symbolic-ref", "HEAD", "refs/heads/master")
     server.call("POST", "/api/admin/repos", repo="Acme/Develop-Only")
     server.settled(server.start_card("acme/develop-only", model.script(say("Warm the mirror."))))
@@ -287,10 +287,9 @@ def test_a_huge_change_has_true_totals_and_loads_on_demand(server, repo, model):
     first_page = server.api.get(f"{diff}/from/0").text
     assert "2,803 files left" in first_page
     assert "Renamed, with no other change" in first_page
-    assert "Too large to show here" in server.api.get(f"{diff}/file/0").text
-    assert (
-        "15000 is a line" in server.api.get(f"{diff}/file/{paths(card).index('middling.txt')}").text
-    )
+    assert "Show its next lines" in server.api.get(f"{diff}/file/0").text
+    middling = f"{diff}/file/{paths(card).index('middling.txt')}"
+    assert "15000 is a line" in server.api.get(f"{middling}?line=14000").text
 
 
 def test_a_prompt_of_a_megabyte_reaches_the_model_whole(server, repo, model):
@@ -390,7 +389,7 @@ def test_taking_over_at_the_first_moment_keeps_the_prompt_and_quitting_ends_the_
         terminal.expect("interrupted")
         terminal.type(f"\x1b[200~{model.script(say('Said-in-person'))}\x1b[201~\r")
         terminal.expect("Said-in-person")
-        until(lambda: server.session(session)["activity"] == "idle", "the turn to end")
+        until(lambda: server.session(session)["activity"] == "needs_input", "the turn to end")
         terminal.type("\x1b[200~/quit\x1b[201~\r")
         run = server.settled(key)["run"]
         assert (run["status"], run["summary"]) == ("review", "Said-in-person")

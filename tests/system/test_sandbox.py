@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.git_host import TOKEN
+from tests.support.github import TOKEN
 from tests.support.model import KEY, Pause, run, say
 from tests.support.repos import branches
 from tests.support.waiting import until
@@ -35,8 +35,8 @@ def shell(server, repo):
         yield shell
 
 
-def test_no_real_key_is_in_a_working_agents_files_or_processes(server, source, model, git_host):
-    git_host.publish("acme/private", source)
+def test_no_real_key_is_in_a_working_agents_files_or_processes(server, source, model, github):
+    github.publish("acme/private", source)
     server.call("POST", "/api/admin/repos", repo="acme/private")
     # Each pattern matches a secret without holding it, or the search would find itself.
     secrets = [

@@ -135,7 +135,7 @@ def test_revocation_reaches_an_open_terminal_without_waiting_for_the_periodic_ch
 ):
     session, guest = shell.session, server.as_person("guest", "viewer")
     grant(server, session, "guest", "controller")
-    token = guest.call("POST", "/api/tokens", name="socket")
+    token = guest.call("POST", "/api/tokens", name=how)
     url = f"ws://127.0.0.1:{server.port}/api/terminal/ws"
     if "link" in how:
         terminal = Terminal(url + link_query(server, session), session)
@@ -258,5 +258,5 @@ def test_typing_makes_no_database_query(tmp_path, source):
             shell.type("x")
             assert shell.reply() == (EVENT, {"type": "input-accepted"})
 
-        # Ten polls of the change feed a second, and a few for each recheck and heartbeat.
-        assert 0 < (tmp_path / "queries").stat().st_size - before < 500
+        # Twenty polls of the change feed a second, and a few for each recheck and heartbeat.
+        assert 0 < (tmp_path / "queries").stat().st_size - before < 800

@@ -1,5 +1,6 @@
 from sessions.host import diffs
 from sessions.patches import Line, numbered_lines, split_by_path
+from sessions.wire.orders import ReadDiff
 from tests.support.repos import commit, git
 
 AWKWARD_NAMES = ["with space.txt", 'quo"te', "tab\there", "new\nline", "é/ü.txt", "a b/c", "*"]
@@ -23,7 +24,8 @@ def test_every_kind_of_change_is_listed_and_found_in_the_patch(source):
         "rénamed.py": ("renamed", "greet.py", False),
     }
     assert set(sections) == set(listed)
-    assert list(split_by_path(diffs.patch(source / ".git", base, head, ["*"]))) == ["*"]
+    only = ReadDiff(workspace="", base_commit=base, head_commit=head, paths=["*"])
+    assert list(split_by_path(diffs.excerpt(source / ".git", only).patch)) == ["*"]
 
 
 def test_lines_are_numbered_and_hidden_characters_are_shown():
@@ -41,3 +43,21 @@ def test_lines_are_numbered_and_hidden_characters_are_shown():
         Line("added", "safe<U+202E><U+001B>", None, 10),
         Line("note", "No newline at end of file"),
     ]
+
+
+def test_excerpts_add_up_to_the_whole_diff_with_its_line_numbers(source):
+    base = commit(source, {"long": "".join(f"{number}\n" for number in range(9000))})
+    lines = [f"{number}\n" * (number % 5) for number in range(9000)]
+    head = commit(source, {"long": "".join(lines) + "x" * 10**6})
+    call = ReadDiff(workspace="", base_commit=base, head_commit=head, paths=["long"])
+
+    shown = []
+    while call.first_line is not None:
+        excerpt = diffs.excerpt(source / ".git", call)
+        shown += numbered_lines(excerpt.patch)
+        call.first_line = excerpt.next_line
+
+    whole = numbered_lines(git(source, "diff", base, head) + "\n")
+    code = [[each for each in side if each.old or each.new] for side in (shown, whole)]
+    assert code[0][:-1] == code[1][:-1]
+    assert "The rest of this line is too long to show" in [each.text for each in shown]

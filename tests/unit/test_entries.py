@@ -21,22 +21,20 @@ from admin_policy.errors import BadInput
             "ada@example.test o'hara+ci@example.test",
         ),
         ('Login,Role\r\n"ada",viewer', "@ada"),
-        ("owner", "@owner"),
+        ("@owner", "@owner"),
     ],
 )
 def test_lists_are_read_as_people_paste_them(pasted, expected):
-    assert list(parse_entries(pasted, "viewer")) == expected.split()
+    assert list(parse_entries(pasted)) == expected.split()
 
 
 def test_a_line_may_end_with_its_own_role():
-    assert parse_entries(
-        "ada Owner\n@grace, @linus (maintainer)\nk@example.test\towner\nrob", "viewer"
-    ) == {
+    assert parse_entries("ada Owner\n@grace, @linus (maintainer)\nk@example.test\towner\nrob") == {
         "@ada": "owner",
         "@grace": "maintainer",
         "@linus": "maintainer",
         "k@example.test": "owner",
-        "@rob": "viewer",
+        "@rob": "",
     }
 
 
@@ -49,6 +47,14 @@ def test_a_line_may_end_with_its_own_role():
         "@ada admin",
         "@ada, admin",
         "ada, admin",
+        "Ada <a@example.test> (viewer), Bob <b@example.test> (owner)",
+        "Ada\tLovelace",
+        "Lovelace, Ada",
+        "login,team\nalice,platform",
+        "owner\nalice",
+        "Ada <a@example.test>, bob",
+        "@example.com",
+        "*@example.test",
         "@ada user",
         "ada@",
         "*@",
@@ -59,4 +65,4 @@ def test_a_line_may_end_with_its_own_role():
 )
 def test_what_could_admit_a_stranger_is_refused(pasted):
     with pytest.raises(BadInput):
-        parse_entries(pasted, "viewer")
+        parse_entries(pasted)

@@ -17,7 +17,7 @@ class Person(Client):
     def __init__(self, login, role):
         super().__init__()
         subject = f"github:{zlib.crc32(login.encode())}"
-        self.user = User.objects.create(subject=subject, login=login, role=role)
+        self.user = User.objects.create(subject=subject, login=login, role=role, checked_org="")
         AllowEntry.objects.create(value=f"@{login}", role=role, account=self.user)
         self.force_login(self.user)
 

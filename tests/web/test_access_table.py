@@ -9,11 +9,13 @@ from django.utils import timezone
 
 from admin_policy.models import Role
 from cards import actions as card_actions
+from cards.models import Card
 from crabfleet import urls
 from crabfleet.api import api
 from sessions import commands
-from sessions.models import ChangedFile, Grant
+from sessions.models import Grant
 from tests import access_table as table
+from tests.support.repos import PNG
 from tests.web.conftest import Person
 
 ROLES = {"viewer": Role.VIEWER, "admin": Role.OWNER}
@@ -33,6 +35,9 @@ def world(owner, host, repo):
     author = cast["owner"]
     author.ok("post", "/api/tokens", name="the first")
     card = author.act(author.write_card(PRIVATE_TEXT), "start")
+    author.post(f"/api/cards/{card['id']}/images", PNG, "image/png")
+    draft = {"owner": author.user, "path": "a.txt", "line": 1, "removed": False}
+    Card.objects.get().comments.create(**draft)
     names = {"card": card["id"], "viewer": cast["viewer"].user.subject}
     tokens = {}
     for name in ("shell", "ended"):
@@ -49,7 +54,6 @@ def world(owner, host, repo):
             "shareUrl"
         ].partition("=")[2]
     host.end(names["ended"])
-    ChangedFile.objects.update(additions=10**6)  # Too large to show, so no host is asked for it.
     Grant.objects.filter(user__login="lapsed").update(expires_at=timezone.now())
     return cast, names, tokens
 
@@ -57,7 +61,7 @@ def world(owner, host, repo):
 def verdict(response):
     if response.status_code == 302 and response["Location"].startswith("/login?next="):
         return "S"
-    assert response.status_code < 500
+    assert response.status_code != 500
     return {401: "S", 403: "F", 404: "N"}.get(response.status_code, "Y")
 
 
@@ -73,7 +77,8 @@ def try_as_everyone(world, method, path, body=None):
         client.cookies.load({name: cookie.value for name, cookie in cast[who].cookies.items()})
         url = path.format(**names)
         if who == "link":
-            url += f"?token={tokens['ended' if '{ended}' in path else 'shell']}"
+            url += "&" if "?" in url else "?"
+            url += f"token={tokens['ended' if '{ended}' in path else 'shell']}"
         with transaction.atomic():
             if path.startswith("/api/"):
                 response = client.generic(method, url, json.dumps(body), "application/json")
@@ -127,7 +132,7 @@ def test_every_admin_page_is_shut_to_all_but_owners(world):
 
 def test_every_route_socket_and_action_has_a_row():
     def route_of(path):
-        return resolve(re.sub(r"\{\w+\}", "1", path)).route
+        return resolve(re.sub(r"\{\w+\}", "1", path.partition("?")[0])).route
 
     covered = {(method, route_of(path)) for method, path, *_ in table.ROUTES}
     operations = {

@@ -93,7 +93,7 @@ def test_starting_logs_the_claim_and_a_second_start_is_a_heartbeat(owner, host):
     assert position(card) == ("Running", "leasing")
     assert messages(card)[2:] == [
         "scheduler queued acme/demo",
-        "runtime=container policy=open_pr workflow=none reason=default container runtime",
+        "runtime=container policy=open_pr workflow=unread reason=default container runtime",
         "moved to Running",
         "heartbeat ok",
     ]

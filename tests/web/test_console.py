@@ -59,7 +59,7 @@ def test_many_entries_are_pasted_at_once_or_none_is(owner):
             "/admin/admin_policy/allowentry/add/", {"entries": text, "role": "viewer"}, follow=True
         )
 
-    assert "line 2: “ada” may be a name" in paste("@grace\r\nAda Lovelace").text
+    assert "line 2: “Ada” may be a name" in paste("@grace\r\nAda Lovelace").text
     assert AllowEntry.objects.count() == 1
     assert (
         "Allowed 3: @grace, @acme/core, ada@example.test"
@@ -71,6 +71,32 @@ def test_many_entries_are_pasted_at_once_or_none_is(owner):
         "@acme/core": "viewer",
         "ada@example.test": "owner",
     }
+
+
+def test_an_owner_cannot_lock_themselves_out(owner):
+    owner.post("/admin/admin_policy/allowentry/add/", {"entries": "@owner", "role": "viewer"})
+
+    assert "your own owner role" in owner.delete("/api/admin/allow/owner").json()["error"]
+    assert owner.get("/admin/").status_code == 200
+
+
+def test_a_removed_persons_links_grants_and_queue_end_with_them(owner, maintainer, host, running):
+    owner.ok("put", "/api/admin/policy", cap=1)
+    _, busy = running()
+    owner.ok("post", f"/api/interactive-sessions/{busy}/grants", principal="maintainer")
+    queued = maintainer.act(maintainer.write_card(), "start")["id"]
+    shell = maintainer.open_session()["id"]
+    link = maintainer.ok("post", f"/api/interactive-sessions/{shell}/actions", action="share_link")[
+        "shareUrl"
+    ]
+
+    owner.ok("delete", "/api/admin/allow/maintainer")
+    host.end(busy)
+    owner.ok("post", "/api/admin/allow", value="maintainer")
+
+    assert Card.objects.get(pk=Card.pk_for(queued)).run.session is None
+    assert Client().get(link).status_code == 404
+    assert owner.ok("get", f"/api/interactive-sessions/{busy}/grants")["grants"] == []
 
 
 def test_deleting_an_entry_in_admin_removes_the_person(owner, maintainer):

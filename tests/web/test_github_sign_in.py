@@ -7,14 +7,14 @@ from django.utils import timezone
 
 from admin_policy.models import AllowEntry, Credential, User
 from admin_policy.tasks import check_memberships
-from tests.support.github_api import Account, GitHubApi
+from tests.support.github import Account, GitHub
 
 JSON = "application/json"
 
 
 @pytest.fixture
-def github(settings):
-    with GitHubApi() as api:
+def github(settings, tmp_path):
+    with GitHub(tmp_path) as api:
         settings.GITHUB_SERVER_URL = settings.GITHUB_API_URL = api.url
         yield api
 
@@ -66,7 +66,7 @@ def test_an_allowed_login_signs_in_and_its_token_is_encrypted(sign_in, allow, gi
         "ada@example.test",
         "maintainer",
     ]
-    assert next(iter(github.accounts)) not in str(list(User.objects.values()))
+    assert next(reversed(github.accounts)) not in str(list(User.objects.values()))
 
 
 def test_a_stranger_is_told_so_and_nothing_is_kept(sign_in):
@@ -147,6 +147,44 @@ def test_a_login_that_passes_to_another_account_inherits_nothing(sign_in, allow,
     assert (role_of(second), second.get("/api/cards").json()["cards"]) == ("viewer", [])
     renamed = sign_in(Account(7, "ada-lovelace"))
     assert (role_of(renamed), len(renamed.get("/api/cards").json()["cards"])) == ("owner", 1)
+
+
+def test_an_entry_follows_a_rename_and_frees_the_old_login(sign_in, allow):
+    allow("bob", "viewer")
+    account = Account(7, "bob")
+    first = sign_in(account)
+    account.login = "robert"
+    fifteen_minutes_later()
+
+    allow("bob", "owner")
+
+    assert (role_of(first), role_of(sign_in(Account(8, "bob")))) == ("viewer", "owner")
+    assert AllowEntry.objects.get(account__subject="github:7").value == "@robert"
+
+
+def test_trouble_during_the_exchange_is_no_failed_sign_in(sign_in, allow, github):
+    allow("ada")
+    github.trouble = ("/access_token", 503, "text/html", b"Unicorn!", {})
+
+    assert {sign_in(Account(7, "ada")).arrived.status_code for _ in range(11)} == {503}
+
+
+@pytest.mark.parametrize("setting", ["GITHUB_ORG", "ENCRYPTION_KEY"])
+def test_a_changed_setting_holds_people_back_but_destroys_nothing(member, settings, setting):
+    account, browser, script = member
+    account.orgs["another"] = "active"
+    before = getattr(settings, setting)
+
+    setattr(settings, setting, "another")
+    if setting == "ENCRYPTION_KEY":
+        fifteen_minutes_later()
+    assert role_of(script) == 401
+    if setting == "ENCRYPTION_KEY":
+        settings.ENCRYPTION_KEY = before
+        fifteen_minutes_later()
+    check_memberships()
+
+    assert [role_of(browser), role_of(script)] == ["maintainer"] * 2
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from admin_policy.addresses import parse_address
 from admin_policy.models import AuditEvent, Credential, Policy, Repo
-from tests.support.git_host import TOKEN
+from tests.support.github import TOKEN
 from tests.support.repos import git, make_repo
 
 
@@ -44,8 +44,8 @@ def test_a_local_path_is_named_after_its_directory(owner, tmp_path, form):
     assert Repo.objects.get().clone_url == str(path)
 
 
-def test_what_cannot_be_used_is_refused_with_the_cause(owner, tmp_path, settings, git_host):
-    settings.GITHUB_SERVER_URL = git_host.url
+def test_what_cannot_be_used_is_refused_with_the_cause(owner, tmp_path, settings, github):
+    settings.GITHUB_SERVER_URL = github.url
     whole = make_repo(tmp_path / "whole")
     git(whole, "config", "uploadpack.allowFilter", "true")
     git(tmp_path, "clone", "--quiet", "--filter=blob:none", f"file://{whole}", "partial")
@@ -72,9 +72,9 @@ def test_what_cannot_be_used_is_refused_with_the_cause(owner, tmp_path, settings
     assert not Repo.objects.exists()
 
 
-def test_a_token_is_kept_encrypted_and_apart_from_the_url(owner, source, git_host):
-    git_host.publish("acme/with-token", source)
-    url = f"{git_host.url}/acme/with-token.git"
+def test_a_token_is_kept_encrypted_and_apart_from_the_url(owner, source, github):
+    github.publish("acme/with-token", source)
+    url = f"{github.url}/acme/with-token.git"
 
     assert enable(owner, repo=url.replace("://", f"://me:{TOKEN}@")).status_code == 201
 
@@ -83,12 +83,12 @@ def test_a_token_is_kept_encrypted_and_apart_from_the_url(owner, source, git_hos
     assert TOKEN not in owner.get(f"/admin/admin_policy/repo/{Repo.objects.get().pk}/change/").text
 
 
-def test_the_github_token_goes_to_github_alone(owner, source, settings, git_host):
-    git_host.publish("acme/elsewhere", source)
+def test_the_github_token_goes_to_github_alone(owner, source, settings, github):
+    github.publish("acme/elsewhere", source)
     settings.GITHUB_TOKEN = TOKEN
 
-    assert enable(owner, repo=f"{git_host.url}/acme/elsewhere.git").status_code == 400
-    settings.GITHUB_SERVER_URL = git_host.url
+    assert enable(owner, repo=f"{github.url}/acme/elsewhere.git").status_code == 400
+    settings.GITHUB_SERVER_URL = github.url
     assert enable(owner, repo="acme/elsewhere").status_code == 201
 
 

@@ -8,7 +8,16 @@ from cards.models import Card, CardEvent
 
 
 @pytest.mark.parametrize(
-    "path", ["/app", "/app/fleet", "/app/terminals", "/api/state", "/api/cards"]
+    "path",
+    [
+        "/app",
+        "/app/fleet",
+        "/app/terminals",
+        "/api/state",
+        "/api/cards",
+        "/api/inbox",
+        "/app/costs",
+    ],
 )
 def test_more_cards_take_no_more_queries(owner, host, running, path):
     def queries_after_adding(count):

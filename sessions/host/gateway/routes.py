@@ -40,8 +40,8 @@ def model_route(method: str, target: str, egress: Egress) -> Route:
     call = target.removeprefix(MODEL_PREFIX)
     if call == target or (method, call.partition("?")[0]) not in MODEL_CALLS:
         raise Refusal(403, "Crabfleet's gateway passes only inference calls to the model's API")
-    if not egress.model_key:
-        raise Refusal(400, NO_MODEL_KEY)
+    if egress.pause_reason or not egress.model_key:
+        raise Refusal(400, egress.pause_reason or NO_MODEL_KEY)
     return Route(egress.model_url.rstrip("/") + call, egress.model_key)
 
 

@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 from admin_policy.datadir import DataDir
-from sessions.host.keeper.keeper import Keeper
+from sessions.host.keeper.keeper import keep
+from sessions.host.keeper.stage import Stage
 from sessions.host.keeper.viewer import Viewer
 from sessions.host.paths import SessionFiles, read_message
 from sessions.host.sandbox import Sandbox
@@ -18,21 +19,21 @@ from sessions.wire.job import Job
 from sessions.wire.unix import sign_lock
 
 
-async def keep(
+async def main(
     root: str, session_id: str, bwrap: str, lock: str, viewers: str, control: str
 ) -> None:
     sign_lock(int(lock))
     data = DataDir(Path(root))
     job = read_message(SessionFiles(data, session_id).job, Job)
-    keeper = Keeper(Sandbox(data, job), Path(bwrap))
+    stage = Stage(Sandbox(data, job), Path(bwrap))
     await asyncio.get_running_loop().create_unix_server(
-        lambda: Viewer(keeper.hub), sock=socket.socket(fileno=int(viewers)), backlog=1024
+        lambda: Viewer(stage.hub), sock=socket.socket(fileno=int(viewers)), backlog=1024
     )
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(keeper.control.serve(socket.socket(fileno=int(control))))
-        await keeper.run()
+        tasks.create_task(stage.control.serve(socket.socket(fileno=int(control))))
+        await keep(stage)
         os._exit(0)  # The host is waiting, and everything is on disk.
 
 
 if __name__ == "__main__":
-    asyncio.run(keep(*sys.argv[1:]))
+    asyncio.run(main(*sys.argv[1:]))

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
+from sessions.host.keeper.activity import ActivityWatch
 from sessions.host.keeper.presence import Presence
 from sessions.host.keeper.pty import Pty
 from sessions.host.keeper.screen import Screen
@@ -16,9 +17,9 @@ PATIENCE = 0.5
 
 class Hub:
     def __init__(self) -> None:
-        self.screen = Screen(self._answer_query)
+        self.activity = ActivityWatch()
+        self.screen = Screen(self._answer_query, self.activity.note_bell)
         self.presence = Presence()
-        self.last_output_at = time.monotonic()
         self.has_had_input = False
         self._viewers: set[Viewer] = set()
         self._pty: Pty | None = None
@@ -65,7 +66,7 @@ class Hub:
             message = link.pack(link.OUTPUT, output)
             for viewer in self._viewers:
                 viewer.show(message, len(output))
-        self.last_output_at = time.monotonic()
+        self.activity.last_output_at = time.monotonic()
         self.pace()
 
     def type(self, data: bytes, done: Callable[[bool], None]) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import Callable
 
 from sessions.wire import link
@@ -41,8 +42,14 @@ class Presence:
 
     def _announce(self) -> None:
         names = list(self._names.values())
+        known = [name.partition("\n") for name in sorted(set(names)) if name]
+        namesakes = Counter(shown for shown, _, _ in known)
         people = [
-            {"name": name, "typing": name in self._typed_at} for name in sorted(set(names)) if name
+            {
+                "name": f"{shown} ({login})" if namesakes[shown] > 1 else shown,
+                "typing": f"{shown}\n{login}" in self._typed_at,
+            }
+            for shown, _, login in known
         ]
         news = json.dumps({"people": people, "guests": names.count("")}).encode()
         for tell in list(self._names):

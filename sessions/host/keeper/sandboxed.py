@@ -57,7 +57,7 @@ def memory_file(content: str) -> IO[bytes]:
 async def workspace_task(
     sandbox: Sandbox, bwrap: Path, task: str, output: IO[bytes] | int, **arguments: str
 ) -> str:
-    """Run `checkout` or `save` from sessions/guest/workspace.py. Returns any note of its."""
+    """Run a task from sessions/guest/workspace.py. Returns any note of its."""
     job = sandbox.job
     arguments |= {"mirror": MIRROR, "base_branch": job.base_branch, "base_commit": job.base_commit}
     with memory_file(json.dumps(arguments)) as stdin:
@@ -72,18 +72,19 @@ class Guest:
 
     terminal: int
     gateway: int
+    hooks: int
 
-    def __init__(self, sandbox: Sandbox, bwrap: Path) -> None:
+    def __init__(self, sandbox: Sandbox, bwrap: Path, *, read_only: bool) -> None:
         self._environment = sandbox.environment()
         self._connection, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
-            command = sandbox.command(bwrap, "init.py", str(GATEWAY_PORT))
+            command = sandbox.command(bwrap, "init.py", str(GATEWAY_PORT), read_only=read_only)
             self._process = SandboxProcess(command, theirs.fileno(), subprocess.DEVNULL)
         self._connection.setblocking(False)
 
     async def __aenter__(self) -> Self:
         try:
-            _, (self.terminal, self.gateway) = await packets.receive(self._connection)
+            _, (self.terminal, self.gateway, self.hooks) = await packets.receive(self._connection)
         except EOFError:
             await self._process.wait(GRACE_SECONDS)
             raise SandboxError(f"The sandbox did not start: {self._process.complaint()}") from None
@@ -93,6 +94,7 @@ class Guest:
         self._connection.close()  # The guest leaves, and the kernel ends all that it started.
         await self._process.wait(GRACE_SECONDS)
         os.close(self.gateway)
+        os.close(self.hooks)
 
     def start(self, argv: list[str], stdio: Sequence[int] = ()) -> asyncio.Task[int]:
         """Run a command, on the terminal unless `stdio` is given. The task gives its status."""

@@ -23,14 +23,18 @@ QUERY = re.compile(
 
 
 class Screen:
-    def __init__(self, answer: Callable[[bytes], None]) -> None:
+    def __init__(
+        self, answer: Callable[[bytes], None], bell: Callable[[], None] = lambda: None
+    ) -> None:
         """`answer` takes the replies to a program's queries, such as the cursor's position."""
         self._answer = answer
         self._replies: list[bytes] = []
         self._in_ground = ffi.new("bool*", True)
         self._terminal = terminal = Terminal(*DEFAULT_SIZE, fg=FOREGROUND, bg=BACKGROUND)
         terminal.on_reply(self._replies.append)
+        self._bell = ffi.callback("GhosttyTerminalBellFn", lambda *_: bell())
         for name, value in {
+            "BELL": self._bell,
             "SCROLLBACK_MAX_LINES": ffi.NULL,
             "SCROLLBACK_MAX_BYTES": ffi.new("size_t*", SCROLLBACK_BYTES),
             "CONTINUATION_MAX_BYTES": ffi.new("size_t*", LONGEST_SEQUENCE),
@@ -43,6 +47,14 @@ class Screen:
     def size(self) -> tuple[int, int]:
         cols, rows = self._terminal.size
         return cols, rows
+
+    @property
+    def title(self) -> str:
+        title = ffi.new("GhosttyString*")
+        lib.ghostty_terminal_get(self._terminal._t[0], lib.GHOSTTY_TERMINAL_DATA_TITLE, title)
+        return (
+            str(ffi.buffer(title.ptr, title.len)[:].decode(errors="replace")) if title.len else ""
+        )
 
     def resize(self, cols: int, rows: int) -> None:
         self._terminal.resize(cols, rows)

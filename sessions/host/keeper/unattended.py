@@ -43,8 +43,8 @@ class UnattendedTurn:
         os.close(stdout)
         os.close(stderr)
         self._readers = [
-            asyncio.create_task(_read_lines(events, self._take_event)),
-            asyncio.create_task(_read_lines(complaints, self._take_complaint)),
+            asyncio.create_task(read_lines(events, self._take_event)),
+            asyncio.create_task(read_lines(complaints, self._take_complaint)),
         ]
         return command
 
@@ -77,7 +77,7 @@ class UnattendedTurn:
         self._last_complaint = one_line(line.decode(errors="replace")) or self._last_complaint
 
 
-async def _read_lines(pipe: int, take: Callable[[bytes], None]) -> None:
+async def read_lines(pipe: int, take: Callable[[bytes], None]) -> None:
     reader = asyncio.StreamReader(limit=MAX_EVENT)
     transport, _ = await asyncio.get_running_loop().connect_read_pipe(
         lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(pipe, "rb")

@@ -57,6 +57,7 @@ class Viewer(asyncio.BufferedProtocol):
                 self._hub.type(keys, self._give_receipt)
                 if not keys.startswith(NOT_TYPING):
                     self._hub.presence.note_typing(self._name)
+                    self._hub.activity.note_input()
             elif kind == link.ACK:
                 self._acknowledge(COUNT.unpack(payload)[0])
             elif kind == link.RESIZE:

@@ -4,7 +4,7 @@ import { Unicode11Addon } from "../../vendor/addon-unicode11/addon-unicode11.mjs
 import { Terminal } from "../../vendor/xterm/xterm.mjs";
 
 const FONT_SIZE = 13;
-const SMALLEST_FONT = 6;
+const SMALLEST_FONT = 9;
 const [FEWEST_CELLS, MOST_CELLS] = [10, 300];
 const THEME = {
   foreground: "#d6dae1",

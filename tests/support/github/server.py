@@ -110,6 +110,9 @@ class Handler(QuietHandler):
             return
         try:
             status, content_type, body, headers = github.serve(request)
+        except ConnectionAbortedError:
+            self.close_connection = True
+            return
         except Exception:
             # A fault here, or in a test's callable, would otherwise pass for an outage.
             github.violations.append(traceback.format_exc())

@@ -47,6 +47,9 @@ class Workspace(models.Model):
         max_length=255, blank=True, help_text="Empty until the repo's default has been looked up."
     )
     branch = models.CharField(max_length=255, help_text="Where its work is committed.")
+    start_ref = models.CharField(
+        max_length=60, blank=True, help_text="The pull request that it works on."
+    )
     thread_id = models.CharField(max_length=64, blank=True)
     pushed_commit = models.CharField(max_length=64, blank=True)
 
@@ -81,7 +84,9 @@ class SessionQuerySet(models.QuerySet["Session"]):
         related = self.select_related(
             "owner", "workspace__repo", "saved_work", "controller", "control_requested_by"
         )
-        return related.defer("prompt", "hand_back_message")
+        return related.defer(
+            "prompt", "hand_back_message", "saved_work__validation_log", "saved_work__review"
+        )
 
 
 class Session(Numbered):
@@ -99,10 +104,15 @@ class Session(Numbered):
     )
     purpose = models.CharField(max_length=500)
     summary = models.CharField(max_length=500)
+    images = models.JSONField(default=list, help_text="Names in storage.")
+    wants_review = models.BooleanField(default=False)
     commit_message = models.CharField(max_length=500)
 
     status = models.CharField(max_length=20, choices=Status, default=Status.PROVISIONING)
     activity = models.CharField(max_length=20, default="idle")
+    phase = models.CharField(max_length=20, blank=True)
+    asked_at = models.DateTimeField(null=True, help_text="When it last began to wait for input.")
+    dismissed = models.BooleanField(default=False, help_text="Its failure has been seen.")
     quiet = models.BooleanField(default=False)
     last_line = models.CharField(max_length=200, blank=True)
     last_event = models.CharField(max_length=1000, blank=True)
@@ -183,6 +193,8 @@ class Session(Numbered):
             return "It is saving its work and stopping."
         if self.status == Status.PROVISIONING and timezone.now() - self.updated_at > SLOW_START:
             return "It has been starting for more than 15 minutes."
+        if self.is_live and self.activity == "paused":
+            return self.problem
         if self.is_live and self.quiet:
             return "The agent has printed nothing for more than 5 minutes."
         return ""
@@ -225,44 +237,3 @@ class Grant(models.Model):
     @property
     def has_expired(self) -> bool:
         return self.expires_at <= timezone.now()
-
-
-class SavedWork(models.Model):
-    """What a workspace held when a session ended, compared with upstream."""
-
-    session = models.OneToOneField(Session, models.CASCADE, related_name="saved_work")
-    base_commit = models.CharField(max_length=64)
-    head_commit = models.CharField(max_length=64)
-    file_count = models.PositiveIntegerField()
-    additions = models.PositiveBigIntegerField()
-    deletions = models.PositiveBigIntegerField()
-    note = models.CharField(max_length=500, blank=True, help_text="What is not part of it.")
-
-    def __str__(self) -> str:
-        return self.head_commit[:12]
-
-    @property
-    def needs_pushing(self) -> bool:
-        """Even with no changes, if they undo what was pushed before."""
-        pushed = self.session.workspace.pushed_commit
-        return pushed != self.head_commit and bool(pushed or self.file_count)
-
-
-class ChangedFile(models.Model):
-    work = models.ForeignKey(SavedWork, models.CASCADE, related_name="files", db_index=False)
-    position = models.PositiveIntegerField()
-    path = models.TextField()
-    old_path = models.TextField(blank=True)
-    status = models.CharField(max_length=10)
-    additions = models.PositiveIntegerField()
-    deletions = models.PositiveIntegerField()
-    binary = models.BooleanField()
-
-    class Meta:
-        ordering = ["position"]
-        constraints = [
-            models.UniqueConstraint(fields=["work", "position"], name="one_file_per_position")
-        ]
-
-    def __str__(self) -> str:
-        return self.path

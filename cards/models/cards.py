@@ -1,4 +1,6 @@
+import re
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from django.conf import settings
 from django.db import models
@@ -8,6 +10,9 @@ from django.utils import timezone
 
 from admin_policy.models import Event, Numbered, Repo, User
 from sessions.models import ChangedFile, SavedWork, Session, Workspace
+
+if TYPE_CHECKING:
+    from cards.models.delivery import Delivery
 
 
 class Lane(models.TextChoices):
@@ -42,10 +47,14 @@ class CardQuerySet(models.QuerySet["Card"]):
 
     def with_related(self) -> "CardQuerySet":
         """All that is needed to show one, less the texts that can be large."""
-        related = self.select_related("owner", "repo", "work", "run__session", "run__workspace")
+        related = self.select_related(
+            "owner", "repo", "work", "run__session", "run__workspace__delivery"
+        )
         return related.defer(
             "prompt",
             "pending_message",
+            "work__validation_log",
+            "work__review",
             "run__message",
             "run__summary",
             "run__session__prompt",
@@ -53,9 +62,12 @@ class CardQuerySet(models.QuerySet["Card"]):
         )
 
     def matching(self, words: str) -> "CardQuerySet":
-        """Each word has to be in the title, the repo or the key."""
+        """Each word has to be in the title, the repo or the key, or be the source's number."""
         cards = self
-        for word in words.split()[:10]:
+        for word in words[:500].split()[:10]:
+            if source := re.fullmatch(r"#([0-9]{1,9})", word):
+                cards = cards.filter(source_number=source[1])
+                continue
             pks = [Card.pk_for(word), Card.pk_for(f"{Card.KEY_PREFIX}-{word}")]
             cards = cards.filter(
                 Q(title__icontains=word) | Q(repo__name__icontains=word) | Q(pk__in=pks)
@@ -77,9 +89,9 @@ class Card(Numbered):
         CRABBOX = "crabbox"
 
     class Policy(models.TextChoices):
-        OPEN_PR = "open_pr"
-        MERGE_WHEN_GREEN = "merge_when_green"
-        FIX_UNTIL_GREEN_AND_MERGE = "fix_until_green_and_merge"
+        OPEN_PR = "open_pr", "Open a PR when I approve"
+        MERGE_WHEN_GREEN = "merge_when_green", "Merge when green"
+        FIX_UNTIL_GREEN_AND_MERGE = "fix_until_green_and_merge", "Fix until green, then merge"
 
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
     repo = models.ForeignKey(Repo, models.PROTECT, related_name="+")
@@ -90,14 +102,32 @@ class Card(Numbered):
     source = models.CharField(max_length=10, choices=Source, default=Source.PROMPT)
     runtime = models.CharField(max_length=20, choices=Runtime, default=Runtime.AUTO)
     policy = models.CharField(max_length=40, choices=Policy, default=Policy.OPEN_PR)
+    policy_is_default = models.BooleanField(default=False, help_text="It was left to the repo.")
     agent = models.CharField(max_length=40, default="codex")
+    review_first = models.BooleanField(default=False, help_text="A second agent reviews the work.")
+    budget = models.DecimalField(max_digits=9, decimal_places=2, null=True)
+    depends_on = models.ManyToManyField("self", symmetrical=False, related_name="dependants")
+
+    source_number = models.PositiveIntegerField(null=True, help_text="Its issue or pull request.")
+    source_url = models.CharField(max_length=500, blank=True)
+    pull_branch = models.CharField(max_length=255, blank=True)
+
+    every_ms = models.PositiveBigIntegerField(null=True)
+    start_at = models.DateTimeField(null=True)
+    next_run_at = models.DateTimeField(null=True, db_index=True)
+    last_scheduled_run_at = models.DateTimeField(null=True)
+    archived_at = models.DateTimeField(null=True)
 
     lane = models.CharField(max_length=20, choices=Lane, default=Lane.TODO)
     run = models.ForeignKey(
         "Run", models.SET_NULL, null=True, related_name="+", help_text="The latest attempt."
     )
     work = models.ForeignKey(
-        SavedWork, models.SET_NULL, null=True, related_name="+", help_text="What is up for review."
+        SavedWork,
+        models.SET_NULL,
+        null=True,
+        related_name="cards",
+        help_text="What is up for review.",
     )
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
@@ -114,7 +144,7 @@ class Card(Numbered):
     class Meta:
         indexes = [
             models.Index(fields=["owner", "-updated_at"]),
-            models.Index(fields=["owner", "lane", "-updated_at"]),
+            models.Index(fields=["owner", "archived_at", "lane", "-updated_at"]),
         ]
 
     def get_absolute_url(self) -> str:
@@ -123,6 +153,28 @@ class Card(Numbered):
     @property
     def active_run(self) -> "Run | None":
         return self.run if self.run and self.run.is_active else None
+
+    @property
+    def merges(self) -> bool:
+        return self.policy != self.Policy.OPEN_PR
+
+    @property
+    def delivery(self) -> "Delivery | None":
+        return getattr(self.run and self.run.workspace, "delivery", None)
+
+    @property
+    def is_delivering(self) -> bool:
+        """No agent is at work, but the card is on its way to a merge."""
+        return self.lane == Lane.RUNNING and not self.active_run
+
+    def hold_deliveries(self) -> None:
+        """Nothing more happens by itself, except that a pull request is still watched."""
+        self.deliveries.filter(state__in=["under_way", "blocked"]).update(
+            state="idle", approved_commit=""
+        )
+        idle = self.deliveries.filter(state="idle")
+        idle.update(reason="")
+        idle.exclude(pull_number=None).update(next_check_at=timezone.now())
 
     @property
     def was_cut_short(self) -> bool:
@@ -150,6 +202,7 @@ class Run(models.Model):
         NO_CHANGE = "no_change"
         FAILED = "failed"
         STOPPED = "stopped"
+        PAUSED = "paused"
 
     card = models.ForeignKey(Card, models.CASCADE, related_name="runs")
     attempt = models.PositiveIntegerField()
@@ -161,6 +214,9 @@ class Run(models.Model):
     selection_reason = models.CharField(max_length=120)
     operator = models.CharField(max_length=400, blank=True, help_text="Who has taken it over.")
     error = models.CharField(max_length=2000, blank=True)
+    waiting_for = models.CharField(max_length=1000, blank=True, help_text="Other than a free slot.")
+    paused = models.BooleanField(default=False, help_text="By a budget or a usage limit.")
+    not_before = models.DateTimeField(null=True)
 
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(auto_now=True)

@@ -1,0 +1,110 @@
+"""The work itself: a command for a person, or a thread that passes between agent and person."""
+
+import asyncio
+import signal
+from contextlib import suppress
+
+from sessions.agents import agent_behind, narration
+from sessions.host.keeper.sandboxed import Guest
+from sessions.host.keeper.stage import Stage, Steered, Stopped, stopped
+from sessions.host.keeper.unattended import UnattendedTurn
+from sessions.host.sandbox import PROMPT_FILE
+from sessions.wire.job import Outcome, Steering
+
+MAX_PROMPT_ARGUMENT = 30_000
+HANDED_BACK = (
+    "A person took over for a while and has handed the work back to you. "
+    "Check the state of the workspace, then finish the task."
+)
+
+
+class Conversation:
+    def __init__(self, stage: Stage) -> None:
+        self._stage, self._hub, self._agent = stage, stage.hub, stage.agent
+        self.summary = ""
+
+    async def hold(self, guest: Guest) -> Outcome:
+        """Raises Stopped."""
+        return await (self._command if self._stage.job.command else self._task)(guest)
+
+    async def _command(self, guest: Guest) -> Outcome:
+        job = self._stage.job
+        argv = ["/bin/bash", "-lc", job.command]
+        if job.prompt and agent_behind(job.command):
+            fits = len(job.prompt.encode()) <= MAX_PROMPT_ARGUMENT
+            prompt = job.prompt if fits else f"Read {PROMPT_FILE} and do what it says."
+            argv = ["/bin/bash", "-lc", f'{job.command} -- "$1"', "bash", prompt]
+        status = await self._interact(guest, argv, stopped)
+        if status is None:
+            raise Stopped
+        reason = f"“{job.command}” exited with status {status}."
+        # A shell leaves with the status of whatever was typed last, which is no failure of its own.
+        if status != 0 and not self._hub.has_had_input:
+            return Outcome("failed", f"{reason} {self._hub.screen.last_line()}".strip())
+        return Outcome("finished", reason)
+
+    async def _task(self, guest: Guest) -> Outcome:
+        prompt, images, handovers = self._stage.job.prompt, self._stage.job.images, 0
+
+        def steered(steering: Steering) -> bool:
+            return steering.stop or steering.handovers > handovers
+
+        while True:
+            if handovers % 2 == 0:
+                if outcome := await self._leave_to_agent(guest, prompt, images, steered):
+                    return outcome
+            else:
+                argv = self._agent.interactive(self._stage.thread_id)
+                if (status := await self._interact(guest, argv, steered)) is not None:
+                    if status and not self._hub.has_had_input:
+                        return Outcome(
+                            "failed", f"Take-over failed: {self._hub.screen.last_line()}"
+                        )
+                    return Outcome("finished", summary=await self._last_message(guest))
+            steering = self._stage.control.steering
+            if steering.stop:
+                raise Stopped
+            handovers, prompt, images = steering.handovers, steering.message or HANDED_BACK, []
+            self._hub.say(
+                narration.notice("Taken over." if steering.taken_over else "Handed back.")
+            )
+
+    async def _leave_to_agent(
+        self, guest: Guest, prompt: str, images: list[str], steered: Steered
+    ) -> Outcome | None:
+        """The turn's outcome, or None if a person stepped in first."""
+        stage = self._stage
+        self._hub.say(narration.prompt(prompt))
+        turn = UnattendedTurn(self._agent, self._hub, stage.note_thread)
+        command = turn.start(guest, self._agent.unattended(stage.thread_id, images), prompt)
+        stage.enter("unattended")
+        if interrupted := await stage.steered_before(command, steered):
+            while not (turn.resumable or command.done() or stage.control.steering.stop):
+                await asyncio.sleep(0.05)
+            await guest.interrupt(command, signal.SIGINT)
+        await turn.finish_reading()
+        self.summary = turn.summary() or self.summary
+        return None if interrupted else turn.outcome(command.result())
+
+    async def _last_message(self, guest: Guest) -> str:
+        """The agent's own interface reports nothing to us, so its record of the thread is read."""
+        turn = UnattendedTurn(self._agent, self._hub, self._stage.note_thread)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(
+                turn.start(guest, self._agent.recall(self._stage.thread_id), ""), 10
+            )
+        await turn.finish_reading()
+        return turn.summary() or self.summary
+
+    async def _interact(self, guest: Guest, argv: list[str], steered: Steered) -> int | None:
+        """Run a command on the terminal. Gives its status, or None if a person ended it."""
+        self._hub.begin_interactive()
+        command = guest.start(argv)
+        self._stage.enter("interactive")
+        try:
+            if await self._stage.steered_before(command, steered):
+                await guest.interrupt(command, signal.SIGHUP)
+                return None
+            return command.result()
+        finally:
+            self._hub.end_interactive()

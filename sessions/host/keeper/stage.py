@@ -1,0 +1,128 @@
+"""What every step of a session shares: its terminal, its host, and a way to open a sandbox."""
+
+import asyncio
+import os
+import signal
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from admin_policy.datadir import write_atomically
+from admin_policy.text import printable, shorten
+from sessions.agents import AGENTS, narration
+from sessions.host.keeper.control import Control
+from sessions.host.keeper.hub import Hub
+from sessions.host.keeper.sandboxed import Guest, memory_file
+from sessions.host.keeper.unattended import LAST_WORDS_SECONDS, read_lines
+from sessions.host.sandbox import Sandbox
+from sessions.wire.job import Phase, Status, Steering
+
+QUIET_SECONDS = 300
+SCRIPT_SECONDS = 3600
+LOG_LINES = 150
+
+Steered = Callable[[Steering], bool]
+
+
+def stopped(steering: Steering) -> bool:
+    return steering.stop
+
+
+class Stopped(Exception):
+    """A person stopped the session."""
+
+
+class Stage:
+    def __init__(self, sandbox: Sandbox, bwrap: Path) -> None:
+        self.sandbox, self.bwrap = sandbox, bwrap
+        self.job, self.files = sandbox.job, sandbox.session
+        self.agent = AGENTS[self.job.agent]
+        self.thread_id = (
+            self.files.thread.read_text() if self.files.thread.exists() else self.job.thread_id
+        )
+        self.hub = Hub()
+        self.control = Control(self.files, self._status)
+        self._phase: Phase = "starting"
+
+    def enter(self, phase: Phase) -> None:
+        self._phase = phase
+        self.hub.activity.forget()
+        self.control.announce()
+
+    def note_thread(self, thread_id: str) -> None:
+        if thread_id != self.thread_id:
+            self.thread_id = thread_id
+            write_atomically(self.files.thread, thread_id.encode())
+
+    @asynccontextmanager
+    async def open_sandbox(self, *, read_only: bool = False) -> AsyncIterator[Guest]:
+        try:
+            async with Guest(self.sandbox, self.bwrap, read_only=read_only) as guest:
+                self.hub.connect(guest.terminal)
+                self.hub.activity.listen(guest.hooks)
+                self.control.offer_gateway(guest.gateway)
+                try:
+                    yield guest
+                finally:
+                    self.control.offer_gateway(None)
+                    asyncio.get_running_loop().remove_reader(guest.hooks)
+        finally:
+            self.hub.disconnect()
+
+    async def steered_before(
+        self,
+        work: asyncio.Task[int] | asyncio.Task[None],
+        steered: Steered,
+        seconds: float | None = None,
+    ) -> bool:
+        """Wait for the work, and say whether a person, or the clock, came first."""
+        steering = asyncio.create_task(self.control.wait_until(steered))
+        await asyncio.wait([work, steering], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        steering.cancel()
+        return not work.done()
+
+    async def run_scripts(self, guest: Guest, scripts: list[str]) -> str:
+        """Run a repo's own commands in turn. Returns the first failure with its last output."""
+        for script in scripts:
+            if failure := await self._run_script(guest, script):
+                return failure
+        return ""
+
+    async def _run_script(self, guest: Guest, script: str) -> str:
+        tail: deque[str] = deque(maxlen=LOG_LINES)
+
+        def show(line: bytes) -> None:
+            if line:
+                tail.append(shorten(printable(line.decode(errors="replace")).rstrip(), 400))
+                self.hub.say(narration.detail(tail[-1]))
+
+        self.hub.say(narration.command(script))
+        output, writer = os.pipe()
+        with memory_file("") as nothing:
+            command = guest.start(["/bin/bash", "-lec", script], [nothing.fileno(), writer, writer])
+        os.close(writer)
+        reader = asyncio.create_task(read_lines(output, show))
+        if cut_off := await self.steered_before(command, stopped, SCRIPT_SECONDS):
+            await guest.interrupt(command, signal.SIGTERM)
+        await asyncio.wait([reader], timeout=LAST_WORDS_SECONDS)
+        reader.cancel()
+        if self.control.steering.stop:
+            raise Stopped
+        if not cut_off and command.result() == 0:
+            return ""
+        ending = "took more than an hour" if cut_off else f"exited with status {command.result()}"
+        verdict = f"`{shorten(' '.join(script.split()), 200)}` {ending}"
+        self.hub.say(narration.failure(verdict))
+        return "\n".join([verdict, *tail])
+
+    def _status(self) -> Status:
+        watch, interactive = self.hub.activity, self._phase == "interactive"
+        return Status(
+            phase=self._phase,
+            activity=watch.judge(self.hub.screen.title) if interactive else "working",
+            last_line=self.hub.screen.last_line(),
+            thread_id=self.thread_id,
+            quiet=not interactive and time.monotonic() - watch.last_output_at > QUIET_SECONDS,
+        )

@@ -1,0 +1,45 @@
+"""Getting a session ready for its keeper: the mirror, the repo's workflow, the sandbox's files."""
+
+import asyncio
+from dataclasses import replace
+
+from admin_policy.git import GitError
+from sessions.host import mirrors
+from sessions.host.machine import Machine
+from sessions.host.paths import WorkspaceFiles, write_message
+from sessions.host.sandbox import Sandbox
+from sessions.wire.orders import Order, Report
+
+
+async def prepare(machine: Machine, order: Order) -> None:
+    """Writes the job's file last. Raises NoSandbox or GitError."""
+    await machine.bubblewrap()
+    job = order.job
+    mirror = machine.files.mirror(job.mirror)
+    checked_out = WorkspaceFiles(machine.data, job.workspace).base_commit
+    branch, commit = job.base_branch, ""
+    try:
+        branches = await machine.refresh_mirror(job.mirror, order.remote, job.start_ref)
+        branch = branches.choose(job.base_branch, job.usual_branch)
+        commit = (
+            await asyncio.to_thread(mirrors.commit_at, mirror, job.start_ref)
+            if job.start_ref
+            else branches.tips[branch]
+        )
+        default = branches.choose(
+            usual=job.usual_branch or ("" if branches.head in branches.tips else branch)
+        )
+        workflow = await asyncio.to_thread(mirrors.workflow_on, mirror, default)
+    except GitError as error:
+        if not checked_out.exists():  # Work that is under way can go on without upstream.
+            raise GitError(f"Cannot check out {order.remote.url}: {error}") from error
+    else:
+        # The order depends on CRABBOX.md, so web hears of it as it is now, and is asked again.
+        await machine.web.report(Report(session_id=job.session_id, workflow=workflow))
+        order = await machine.web.order(job.session_id) or order
+    base_commit = checked_out.read_text() if checked_out.exists() else commit
+    sandbox = Sandbox(machine.data, replace(order.job, base_branch=branch, base_commit=base_commit))
+    sandbox.furnish(machine.authority.certificate, order.images)
+    if order.started:
+        sandbox.session.started.touch()
+    write_message(sandbox.session.job, sandbox.job)
