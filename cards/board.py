@@ -28,13 +28,17 @@ def columns(user: User, *, search: str, only: str, limit: int) -> list[Column]:
     elif only == "live":
         cards = cards.filter(Q(run__status__in=ACTIVE) | Q(lane=Lane.RUNNING))
     counts = dict(cards.values_list("lane").annotate(Count("id")))
-    newest = cards.with_related().order_by("-updated_at")
-    result = [
-        Column(lane, list(newest.filter(lane=lane)[:limit]), counts.get(lane, 0)) for lane in Lane
-    ]
-    shown = [card for column in result for card in column.cards]
+    newest = Q()
+    for lane in counts:
+        newest |= Q(pk__in=cards.filter(lane=lane).order_by("-updated_at").values("pk")[:limit])
+    shown = list(
+        Card.objects.filter(newest).with_related().order_by("-updated_at") if counts else []
+    )
     prefetch_related_objects(shown, first_files(FILES_PER_TILE))
     clashes = overlaps(user, shown)
     for card in shown:
         card.overlaps = clashes.get(card.pk, {})  # type: ignore[attr-defined]
-    return result
+    return [
+        Column(lane, [card for card in shown if card.lane == lane], counts.get(lane, 0))
+        for lane in Lane
+    ]
