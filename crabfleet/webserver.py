@@ -1,7 +1,7 @@
 """Daphne, tuned for streams. `crabfleet up` runs this module as its web process.
 
-Stock daphne buffers without limit for a client that stops reading, and can refuse a WebSocket
-only with a bare 403.
+Stock daphne buffers without limit for a client that stops reading, stores a request's body of any
+size before Django sees it, and can refuse a WebSocket only with a bare 403.
 """
 
 import asyncio
@@ -11,7 +11,8 @@ import sys
 from http import HTTPStatus
 from typing import Any
 
-from daphne.server import Server  # It installs Twisted's reactor, so it comes first.
+from daphne.server import Server  # isort: skip. It installs the reactor, so it comes first.
+from daphne.http_protocol import WebRequest
 from daphne.ws_protocol import WebSocketProtocol
 
 from admin_policy.datadir import DataDir
@@ -24,7 +25,27 @@ MAX_UNREAD_MESSAGES = 64
 MAX_UNREAD_BYTES = MAX_FRAME
 # Above the protocol's own limit, so that a frame just past it earns the protocol's own error.
 MAX_MESSAGE = 2 * MAX_FRAME
+MAX_UPLOAD = 48 * 1024 * 1024  # A card's images. Django holds other bodies to less.
 WHOLE_BINARY_MESSAGE, MASKED = 0x82, 0x80  # RFC 6455, section 5.2.
+
+
+class BoundedRequest(WebRequest):
+    def gotLength(self, length: int | None) -> None:
+        super().gotLength(length)
+        self._limit(length or 0)
+
+    def handleContentChunk(self, data: bytes) -> None:
+        super().handleContentChunk(data)
+        self._limit(self.content.tell())
+
+    def _limit(self, size: int) -> None:
+        if size > MAX_UPLOAD and not self.transport.disconnecting:
+            error = b'{"error": "the upload is larger than the limit of %d MiB"}' % (
+                MAX_UPLOAD >> 20
+            )
+            headers = [(b"content-type", b"application/json")]
+            self.transport.write(_last_reply(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, headers, error))
+            self.channel.loseConnection()
 
 
 class Inbox(asyncio.Queue[dict[str, Any]]):
@@ -113,16 +134,20 @@ class StreamProtocol(WebSocketProtocol):
             transport.write(frame[written:] if isinstance(written, int) else frame)
 
     def _refuse(self, status: HTTPStatus, headers: list[tuple[bytes, bytes]], body: bytes) -> None:
-        lines = [
-            f"HTTP/1.1 {status.value} {status.phrase}".encode(),
-            *(b"%s: %s" % header for header in headers),
-            b"content-length: %d" % len(body),
-            b"connection: close",
-        ]
-        self.transport.write(b"\r\n".join([*lines, b"", body]))
+        self.transport.write(_last_reply(status, headers, body))
         self.transport.unregisterProducer()
         self.dropConnection(abort=False)
         self.server.protocol_disconnected(self)
+
+
+def _last_reply(status: HTTPStatus, headers: list[tuple[bytes, bytes]], body: bytes) -> bytes:
+    lines = [
+        f"HTTP/1.1 {status.value} {status.phrase}".encode(),
+        *(b"%s: %s" % header for header in headers),
+        b"content-length: %d" % len(body),
+        b"connection: close",
+    ]
+    return b"\r\n".join([*lines, b"", body])
 
 
 def _binary_header(length: int) -> bytes:
@@ -145,11 +170,19 @@ class StreamServer(Server):
             websocket_max_frame_size=MAX_MESSAGE,
             ping_interval=10,  # So that no proxy takes a quiet socket for a dead one.
             request_buffer_size=256 * 1024,
-            ready_callable=self._use_stream_protocol,
+            ready_callable=self._use_our_protocols,
         )
 
-    def _use_stream_protocol(self) -> None:
+    def _use_our_protocols(self) -> None:
         self.ws_factory.protocol = StreamProtocol
+        build = self.http_factory.buildProtocol
+
+        def build_bounded(address: Any) -> Any:
+            protocol = build(address)
+            protocol.requestFactory = BoundedRequest
+            return protocol
+
+        self.http_factory.buildProtocol = build_bounded
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
         if scope["type"] != "websocket":

@@ -17,6 +17,10 @@ CRABFLEET = Path(sys.executable).with_name("crabfleet")
 MARKS = {"web": "crabfleet.webserver", "worker": "worker", "beat": "beat", "host": "sessions.host"}
 
 
+def paths(card):
+    return [file["path"] for file in card["changes"]["files"]]
+
+
 class Server:
     def __init__(self, folder, *, program=CRABFLEET, user=None, port=0, **environment):
         self.folder = Path(folder)

@@ -149,3 +149,12 @@ def test_manage_py_works_beside_a_running_server(server):
     assert manage("shell", "-v0", "-c", "print(User.objects.get(pk=1))") == "bootstrap\n"
     assert server.token in manage("createsuperuser")
     assert httpx.get(f"{server.url}/healthz", trust_env=False).text == "ok"
+
+
+def test_a_huge_upload_is_refused_before_it_is_sent(server):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as client:
+        client.sendall(b"POST /api/cards HTTP/1.1\r\nContent-Length: 9000000000\r\n\r\n")
+        reply = client.makefile().read()
+
+    assert reply.startswith("HTTP/1.1 413")
+    assert "limit of 48 MiB" in reply
