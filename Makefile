@@ -11,7 +11,7 @@ run: $(UV)
 
 test: dev
 	@scripts/install_test_tools.sh
-	.venv/bin/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	.venv/bin/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: dev
 	.venv/bin/ruff check .

@@ -96,6 +96,7 @@ def follow_up(card: Card, ask: Ask) -> None:
     log_event(card, "follow-up sent", actor=ask.actor)
     reviewing.mark_reviewed(card, ask.actor)
     card.deliveries.update(repairs=0)  # A person's word starts the count of repairs afresh.
+    card.deliveries.filter(state__in=["closed", "merged"]).update(outlives_pull=True)
     if not card.active_run:
         scheduler.queue_run(card, actor=ask.actor, continues=True)
 

@@ -16,7 +16,7 @@ from admin_policy.text import headline, one_line
 from cards import images, recurrence, scheduler
 from cards.access import lock_card
 from cards.history import log_event
-from cards.models import Card
+from cards.models import Card, Lane
 from sessions.agents import AGENTS
 from sessions.models import Workflow
 
@@ -43,10 +43,20 @@ def create_card(*, actor: User, origin: dict[str, Any] | None = None, **fields: 
 def edit_card(card: Card, *, actor: User, **fields: Any) -> None:
     """Change the given fields. A run under way keeps the prompt that it started with."""
     card = lock_card(card.pk)
-    repo, policy = card.repo, card.policy
+    repo, branch, policy = card.repo, card.branch, card.policy
+    workspace = card.run and card.run.workspace
+    in_flight = card.active_run or (workspace and workspace.is_in_use())
+    if "repo" in fields and card.policy_is_default and not card.work:
+        fields = {"policy": None, **fields}  # Another repo has another default.
     _fill(card, fields)
-    if card.repo != repo and (card.source_number or card.active_run or card.work):
+    if card.repo != repo and (card.source_number or in_flight or card.work):
         raise BadInput(f"this card belongs to {repo}; write a new card for {card.repo}")
+    if (
+        card.branch != branch
+        and workspace
+        and (in_flight or (card.delivery and card.delivery.is_wanted))
+    ):
+        raise BadInput("this card is under way from its present branch; stop it first")
     card.save()
     if "depends_on" in fields:
         _set_prerequisites(card, fields["depends_on"], actor)
@@ -61,6 +71,9 @@ def edit_card(card: Card, *, actor: User, **fields: Any) -> None:
 def set_archived(card: Card, archived: bool, *, actor: User) -> None:
     if archived:
         _require_at_rest(card)
+        waiting = card.dependants.filter(lane=Lane.TODO, archived_at=None).first()
+        if waiting and card.lane != Lane.DONE:
+            raise BadInput(f"{waiting} starts after this card; change that first")
         card.hold_deliveries()
     card.archived_at = timezone.now() if archived else None
     card.save(update_fields=["archived_at"])
@@ -77,7 +90,7 @@ def delete_card(card: Card, *, actor: User) -> None:
     record_audit("card.deleted", actor=actor, target=card)
     feed.announce_owned(card.key, card.owner_id)
     card.delete()
-    scheduler.start_queued_runs()
+    scheduler.start_ready_dependants()
 
 
 def _require_at_rest(card: Card) -> None:

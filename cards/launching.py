@@ -27,8 +27,8 @@ def obstacle_for(card: Card) -> str:
     assert card.run
     if not card.repo.enabled:
         return f"repo blocked by allowlist: {card.repo}"
-    if not card.owner.is_active:
-        return f"{card.owner} is no longer allowed here"
+    if not (card.owner.is_active and card.owner.is_maintainer):
+        return f"{card.owner} is no longer allowed to run agents here"
     return session_actions.obstacle_to_start(card.run.runtime, card.owner, needs_model=True)
 
 

@@ -126,20 +126,12 @@ def _finish(card: Card, *, changed: bool) -> None:
     if card.pending_message and card.repo.enabled:
         scheduler.queue_run(card, actor=None, continues=True)
     else:
-        flow.after_run(card, changed=changed)
+        flow.after_run(card)
 
 
 @receiver(card_done)
 def start_dependants(card: Card, **kwargs: Any) -> None:
-    unstarted = card.dependants.filter(
-        lane=Lane.TODO, run=None, archived_at=None, repo__enabled=True
-    )
-    for pk in list(unstarted.values_list("pk", flat=True)):
-        dependant = lock_card(pk)
-        if not dependant.depends_on.exclude(lane=Lane.DONE).exists():
-            log_event(dependant, f"started, now that {card} is done")
-            scheduler.queue_run(dependant, actor=None)
-    scheduler.start_queued_runs()
+    scheduler.start_ready_dependants()
 
 
 @receiver(workflow_changed)

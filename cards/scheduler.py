@@ -41,6 +41,8 @@ def queue_run(
     # With nothing saved and nothing said, there is nothing to continue.
     if workspace and not (card.work or workspace.thread_id or workspace.is_in_use()):
         workspace = None
+    if previous and not workspace:
+        card.hold_deliveries()
     runtime, reason = select_runtime(card)
     card.run = run = Run.objects.create(
         card=card,
@@ -110,6 +112,20 @@ def _hold_back(card: Card, repo_full: str) -> bool:
     run.waiting_for, run.paused, run.not_before = reason, bool(budget), None
     run.save(update_fields=["waiting_for", "paused", "not_before"])
     return bool(reason)
+
+
+@transaction.atomic
+def start_ready_dependants() -> None:
+    """Start each card that has never run and whose prerequisites are all Done. Needs no lock."""
+    links = Card.depends_on.through.objects
+    unstarted = Card.objects.filter(lane=Lane.TODO, run=None, archived_at=None, repo__enabled=True)
+    waiting = links.exclude(to_card__lane=Lane.DONE).values("from_card")
+    ready = unstarted.filter(pk__in=links.values("from_card")).exclude(pk__in=waiting)
+    for pk in list(ready.values_list("pk", flat=True)):
+        card = lock_card(pk)
+        log_event(card, "started, now that its prerequisites are done")
+        queue_run(card, actor=None)
+    start_queued_runs()
 
 
 def over_card_budget(card: Card) -> str:

@@ -28,7 +28,7 @@ def reconcile() -> None:
     """Each minute, make up for whatever message or report was lost."""
     scheduler.settle_stalls(awake_since=note_reconciliation())
     recurrence.start_due_cards()
-    scheduler.start_queued_runs()
+    scheduler.start_ready_dependants()
     refresh_workflows.delay()
     feed.prune()
     attempts.prune()

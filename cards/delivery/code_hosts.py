@@ -28,7 +28,6 @@ class Finding:
     key: str
     title: str
     detail: str = ""
-    blocks: bool = True
 
 
 @dataclass(frozen=True)

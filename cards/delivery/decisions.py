@@ -19,14 +19,15 @@ from cards.delivery.plain_git import PlainGit
 from cards.models import Card, Delivery, MergeTurn
 from sessions.models import SavedWork
 
+DISABLED = "merging is disabled here; approve to finish the card"
 TURN = timedelta(minutes=2)
-# In polls: how long GitHub gets to notice a push, and CI to announce itself.
-HEAD_PATIENCE, CI_PATIENCE = 3, 10
+# In polls: how long GitHub gets to notice a push, CI to announce itself, and a check to finish.
+HEAD_PATIENCE, CI_PATIENCE, CHECK_PATIENCE = 3, 10, 240
 
 
 @dataclass(frozen=True)
 class Step:
-    kind: Literal["nothing", "wait", "block", "repair", "delivered", "merged", "closed"]
+    kind: Literal["nothing", "wait", "block", "repair", "delivered", "merged", "closed", "reopened"]
     reason: str = ""
     findings: list[Finding] = field(default_factory=list)
 
@@ -39,10 +40,8 @@ def polls(count: float) -> timedelta:
 def code_host(card: Card, delivery: Delivery, work: SavedWork) -> Iterator[CodeHost]:
     token, whose = github_token(card.repo, card.owner) if card.repo.github_name else ("", "")
     if not token:
-        if card.repo.github_name and card.merges:
-            raise Obstacle(
-                "merging on GitHub needs a token: sign in with GitHub, or set GITHUB_TOKEN"
-            )
+        if delivery.workspace.start_ref or (card.repo.github_name and card.merges):
+            raise Obstacle("this needs a GitHub token: sign in with GitHub, or set GITHUB_TOKEN")
         yield PlainGit(card, delivery, work)
         return
     Delivery.objects.filter(pk=delivery.pk).update(called_as=whose)
@@ -59,16 +58,20 @@ def next_step(card: Card, delivery: Delivery, work: SavedWork) -> Step:
     with code_host(card, delivery, work) as host:
         proposal = host.proposal()
         if proposal and proposal.state != "open":
-            # Work that came after the pull request's end needs a new one.
-            if not (delivery.is_wanted and work.needs_pushing and not delivery.workspace.start_ref):
+            # Later work needs a new pull request, but only a person can want one.
+            asked = delivery.outlives_pull or delivery.approved_commit == work.head_commit
+            later_work = delivery.is_wanted and work.needs_pushing
+            if not (asked and later_work) or delivery.workspace.start_ref:
                 return Step(proposal.state)
-            _record(delivery, pull_number=None, pull_url="", described_commit="")
+            _record(
+                delivery, pull_number=None, pull_url="", described_commit="", outlives_pull=False
+            )
         if not delivery.is_wanted:
-            return Step("nothing")
+            return Step("reopened" if delivery.state == Delivery.State.CLOSED else "nothing")
         if reason := reason_not_to_push(card, delivery, work):
             return Step("block", reason)
         if work.needs_pushing or not delivery.pushed_at:
-            _record(delivery, pushed_at=timezone.now(), green_since=None, checks=[])
+            _record(delivery, pushed_at=timezone.now(), checks_changed_at=None, checks=[])
             proposal = None
         host.push()
         host.propose()
@@ -76,17 +79,13 @@ def next_step(card: Card, delivery: Delivery, work: SavedWork) -> Step:
             return Step("delivered")
         if Policy.current().merge == Policy.Merge.DISABLED:
             approved = delivery.approved_commit == work.head_commit
-            return (
-                Step("delivered")
-                if approved
-                else Step("block", "merging is disabled here; approve to finish the card")
-            )
+            return Step("delivered") if approved else Step("block", DISABLED)
         return _towards_merge(host, proposal or host.proposal(), card, delivery, work)
 
 
 def reason_not_to_push(card: Card, delivery: Delivery, work: SavedWork) -> str:
-    if not card.repo.enabled or not card.owner.is_active:
-        return "its repo is disabled, or its owner is no longer allowed"
+    if not (card.repo.enabled and card.owner.is_active and card.owner.is_maintainer):
+        return "its repo is disabled, or its owner is no longer a maintainer"
     if delivery.approved_commit == work.head_commit:
         return ""
     if not card.merges:
@@ -116,10 +115,13 @@ def _towards_merge(
     checks, feedback = host.checks(), host.feedback()
     shown = [{name: asdict(check)[name] for name in ("name", "state", "url")} for check in checks]
     if shown != delivery.checks:
-        _record(delivery, checks=shown, green_since=timezone.now())
+        _record(delivery, checks=shown, checks_changed_at=timezone.now())
     states = {check.state for check in checks}
     fixes = card.policy == Card.Policy.FIX_UNTIL_GREEN_AND_MERGE
-    findings = [each for each in feedback.comments if fixes and each.key not in delivery.reported]
+    heeds_comments = fixes and delivery.approved_commit != commit  # An approval overrules them.
+    findings = [
+        each for each in feedback.comments if heeds_comments and each.key not in delivery.reported
+    ]
     if proposal.conflicts or proposal.behind:
         problem = f"it conflicts with {target}" if proposal.conflicts else f"it is behind {target}"
         findings.append(
@@ -138,7 +140,9 @@ def _towards_merge(
         )
 
     if "pending" in states or proposal.conflicts is None:
-        return Step("wait", "waiting for checks")
+        if _is_within(delivery.checks_changed_at or delivery.pushed_at, polls(CHECK_PATIENCE)):
+            return Step("wait", "waiting for checks")
+        return Step("block", "its checks have made no progress for a long time")
     if "passed" not in states:
         if host.settles and _is_within(delivery.pushed_at, polls(CI_PATIENCE)):
             return Step("wait", "waiting for checks to start")
@@ -150,7 +154,7 @@ def _towards_merge(
         return Step("block", f"{', '.join(feedback.objectors)} asked for changes")
     if reason := _reason_to_ask(delivery, work):
         return Step("block", reason)
-    if host.settles and _is_within(delivery.green_since, polls(0.5)):
+    if host.settles and _is_within(delivery.checks_changed_at, polls(0.5)):
         return Step("wait", "checks passed; making sure that no more are coming")
     return _merge_in_turn(host, card, delivery, work)
 
@@ -165,9 +169,12 @@ def _failed_checks(
 
 
 def _reason_to_ask(delivery: Delivery, work: SavedWork) -> str:
+    policy = Policy.current().merge
+    if policy == Policy.Merge.DISABLED:
+        return DISABLED
     if delivery.approved_commit == work.head_commit:
         return ""
-    if Policy.current().merge == Policy.Merge.MAINTAINERS:
+    if policy == Policy.Merge.MAINTAINERS:
         return "checks passed; a maintainer's approval merges it"
     return (
         "checks passed, but it changes CRABBOX.md; approve to merge it"
@@ -193,8 +200,10 @@ def _merge_in_turn(host: CodeHost, card: Card, delivery: Delivery, work: SavedWo
             card__run=card.run_id,
             card__work=work,
             card__policy=card.policy,
+            card__repo__enabled=True,
+            approved_commit=delivery.approved_commit,
         )
-        if not unchanged.exists():
+        if not unchanged.exists() or _reason_to_ask(delivery, work):
             return Step("nothing")
         return (
             Step("merged") if host.merge() else Step("wait", "the branch has moved; looking again")

@@ -16,12 +16,14 @@ from admin_policy.errors import BadInput, Conflict, Refusal
 from admin_policy.github.client import RateLimited
 from admin_policy.models import User
 from admin_policy.text import one_line
+from cards import scheduler
 from cards.access import lock_card
 from cards.delivery import repair
 from cards.delivery.code_hosts import Obstacle
-from cards.delivery.decisions import Step, next_step, polls, reason_not_to_push
+from cards.delivery.decisions import Step, code_host, next_step, polls, reason_not_to_push
 from cards.history import log_event, put_in_lane
 from cards.models import Card, Delivery, Lane, RunStatus
+from sessions.models import SavedWork
 
 State = Delivery.State
 MAX_FAILURES = 5
@@ -44,11 +46,17 @@ def delivery_of(card: Card) -> Delivery:
     return Delivery.objects.get_or_create(workspace=workspace, defaults={"card": card, **pull})[0]
 
 
-def after_run(card: Card, *, changed: bool) -> None:
+def after_run(card: Card) -> None:
     """The agent has finished: repair, deliver, or ask a person. The card must be locked."""
     work, delivery = card.work, delivery_of(card)
+    # Not just this run's changes: the one before may have been paused, or followed up at once.
+    changed = work and work.has_own_changes and work.head_commit != delivery.judged_commit
+    delivery.judged_commit = work.head_commit if work else ""
+    delivery.save(update_fields=["judged_commit"])
     if work is None or not (changed or delivery.is_wanted or delivery.repairs):
         _set(card, delivery, State(delivery.state), "", Lane.REVIEW)
+    elif not work.file_count:
+        _set(card, delivery, State.IDLE, "the agent has undone all of its changes", Lane.REVIEW)
     elif findings := repair.local_findings(work):
         _apply(card, delivery, Step("repair", findings=findings), State.IDLE)
     elif not card.merges:
@@ -139,7 +147,11 @@ def _take_step(pk: UUID) -> None:
     if delivery is None:
         return
     card = Card.objects.with_related().get(pk=delivery.card_id)
-    if not _is_current(card, delivery) or card.work is None:
+    if card.run and card.run.workspace_id != delivery.pk and delivery.pull_number:
+        _watch_earlier_attempt(card, delivery)
+        return
+    given_up = delivery.state == State.CLOSED and (card.lane != Lane.REVIEW or card.archived_at)
+    if given_up or not _is_current(card, delivery) or card.work is None:
         Delivery.objects.filter(pk=pk).update(next_check_at=None)  # The run's end looks again.
         return
     step = next_step(card, delivery, card.work)
@@ -150,6 +162,25 @@ def _take_step(pk: UUID) -> None:
         ):
             latest.failures = 0
             _apply(current, latest, step)
+
+
+def _watch_earlier_attempt(card: Card, delivery: Delivery) -> None:
+    """A retry leaves its pull request open. If that is merged after all, the card is done."""
+    work = SavedWork.objects.filter(session__workspace=delivery.workspace).latest("pk")
+    with code_host(card, delivery, work) as host:
+        proposal = host.proposal()
+    assert proposal
+    with transaction.atomic():
+        card, rows = lock_card(card.pk), Delivery.objects.filter(pk=delivery.pk)
+        if proposal.state == "open":
+            rows.update(state=State.IDLE, next_check_at=timezone.now() + polls(SLOWLY))
+        elif rows.exclude(state=State.MERGED).update(state=proposal.state, next_check_at=None):
+            log_event(card, f"pull request #{delivery.pull_number} was {proposal.state}")
+            if proposal.state == "merged":
+                if card.active_run:
+                    scheduler.end_run(card, RunStatus.COMPLETED, Lane.DONE)
+                card.hold_deliveries()
+                put_in_lane(card, Lane.DONE)
 
 
 def _is_current(card: Card, delivery: Delivery) -> bool:
@@ -177,6 +208,8 @@ def _apply(card: Card, delivery: Delivery, step: Step, when_stuck: State = State
     pull = f"pull request #{delivery.pull_number}" if delivery.pull_number else "the branch"
     if step.kind == "nothing":
         _set(card, delivery, State(delivery.state), delivery.reason, Lane(card.lane))
+    elif step.kind == "reopened":
+        _set(card, delivery, State.IDLE, f"{pull} was reopened", Lane.REVIEW)
     elif step.kind == "wait":
         _set(card, delivery, State.UNDER_WAY, step.reason, Lane.RUNNING)
     elif step.kind == "block":
@@ -211,7 +244,7 @@ def _set(card: Card, delivery: Delivery, state: State, reason: str, lane: Lane) 
     elif state == State.UNDER_WAY or reason != delivery.reason:
         feed.announce_owned(card.key, card.owner_id)  # Its checks may have changed.
     delivery.state, delivery.reason = state, reason
-    watched = delivery.is_wanted or (state == State.IDLE and delivery.pull_number)
+    watched = delivery.is_wanted or (state != State.MERGED and delivery.pull_number)
     settling = state == State.UNDER_WAY and not (
         settings.GITHUB_WEBHOOK_SECRET and reason == "waiting for checks"
     )

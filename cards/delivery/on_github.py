@@ -176,9 +176,7 @@ class OnGitHub:
 
         def finding(kind: str, item: Any, where: str = "") -> Finding:
             title = f"{item['user']['login']} commented{where}"
-            return Finding(
-                f"{kind}:{item['id']}", title, printable(item["body"])[:LOG_BYTES], blocks=False
-            )
+            return Finding(f"{kind}:{item['id']}", title, printable(item["body"])[:LOG_BYTES])
 
         reviews = by_collaborators("reviews")
         comments = [

@@ -26,6 +26,12 @@ class Delivery(models.Model):
         default=0, help_text="Checks in a row that got no answer."
     )
 
+    judged_commit = models.CharField(
+        max_length=64, blank=True, help_text="The work as it was when an agent last finished."
+    )
+    outlives_pull = models.BooleanField(
+        default=False, help_text="A person has asked for more since its pull request ended."
+    )
     approved_commit = models.CharField(max_length=64, blank=True)
     pushed_at = models.DateTimeField(null=True)
     pull_number = models.PositiveIntegerField(null=True)
@@ -37,7 +43,7 @@ class Delivery(models.Model):
         max_length=400, blank=True, help_text="Whose GitHub token is used."
     )
     checks = models.JSONField(default=list)
-    green_since = models.DateTimeField(null=True)
+    checks_changed_at = models.DateTimeField(null=True)
 
     repairs = models.PositiveSmallIntegerField(default=0, help_text="Since a person last spoke.")
     reported = models.JSONField(

@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from tests.support.model import run, say, user_messages
+from tests.support.model import Pause, run, say, user_messages
 from tests.support.repos import branches, commit, git
 from tests.support.waiting import until
 
@@ -237,3 +237,62 @@ def test_stopping_a_delivery_stops_its_merge(server, hub, start, model):
     server.in_lane(server.start_card(hub.name, model.script(run("touch b")), policy=MERGE), "Done")
 
     assert (server.card(key)["lane"], hub.pulls[1].merged) == ("Human Review", False)
+
+
+def test_a_pull_request_closed_during_a_repair_is_not_replaced_unasked(server, hub, start, model):
+    repairing = Pause(run("touch fix"))
+    log = model.script(repairing)
+    hub.ci = lambda sha: hub.set_check(sha, "tests", "failure", log)
+    key = start(FIX)
+    repairing.wait()
+    the_pull(green(hub)).close()
+    repairing.release()
+
+    server.in_lane(key, "Human Review", "closed without merging")
+    assert not the_pull(hub).merged
+
+    server.act(key, "follow_up", message=model.script(run("touch more")))
+    server.in_lane(key, "Done")
+    assert [pull.merged for pull in hub.pulls.values()] == [False, True]
+
+
+def test_a_reopened_pull_request_is_still_watched(server, hub, start):
+    key = start("open_pr")
+    server.settled(key)
+    server.act(key, "approve")
+    the_pull(hub).close()
+    server.in_lane(key, "Human Review", "closed without merging")
+
+    the_pull(hub).state = "open"
+    the_pull(hub).merge()
+
+    server.in_lane(key, "Done")
+
+
+def test_merging_an_earlier_attempts_pull_request_finishes_the_card(server, hub, start):
+    hub.ci = lambda sha: hub.set_check(sha, "tests", None)
+    key = start(MERGE)
+    server.in_lane(key, "Running", "waiting for checks")
+    server.act(key, "retry")
+    until(lambda: len(hub.pulls) == 2)
+
+    hub.pulls[1].merge()
+
+    assert server.in_lane(key, "Done")["delivery"]["state"] == "idle"
+
+
+def test_merging_that_is_disabled_at_the_last_moment_does_not_happen(
+    server, hub, start, github, set_policy
+):
+    hub.ci = lambda sha: hub.set_check(sha, "tests", None)
+    key = start(MERGE)
+    server.in_lane(key, "Running", "waiting for checks")
+
+    def turn_green():
+        hub.set_check(the_pull(hub).head_sha, "tests", "success")
+        github.intercept("GET", checks, before=lambda: set_policy(merge="disabled"))
+
+    github.intercept("GET", checks := f"{hub.name}/.*/check-runs", before=turn_green)
+
+    server.in_lane(key, "Human Review", "merging is disabled")
+    assert not the_pull(hub).merged

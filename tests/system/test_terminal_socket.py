@@ -155,6 +155,7 @@ def test_leaving_and_stopping_change_the_status_as_the_protocol_says(server, she
     def status():
         return server.session(shell.session)["status"]
 
+    shell.acknowledges = False  # One that crossed an unsubscription would be answered too.
     assert shell.subscribe() == (EVENT, {"type": "subscribed", "canInput": True})
     shell.send(UNSUBSCRIBE)
     shell.type("x")

@@ -110,3 +110,13 @@ def test_a_read_only_reviewer_goes_first_and_its_findings_go_back(server, repo, 
     assert (card["run"]["attempt"], model.as_reviewer) == (2, [])
     assert "+final" in card["changes"]["patch"]
     assert "Read-only file system" in str([each["input"][-1] for each in model.requests[-6:]])
+
+
+def test_a_repair_that_undoes_everything_is_not_done(server, bare, model):
+    remote = bare("---\nvalidation:\n  required: [test ! -e unwanted]\n---\n")
+    model.on("test ! -e unwanted", run("rm unwanted"))
+    key = server.start_card(
+        server.enable(remote), model.script(run("touch unwanted")), policy=MERGE
+    )
+
+    server.in_lane(key, "Human Review", "undone all of its changes")

@@ -5,7 +5,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from admin_policy.repos import enable_repo
 from cards.models import Card
+from sessions.models import Workspace
 from sessions.wire.orders import WorkflowSource
 from sessions.workflows import record_workflow
 
@@ -133,3 +135,59 @@ def test_open_cards_that_change_the_same_file_are_warned(owner, maintainer, host
 
     owner.act(keys[1], "move", lane="Done")
     assert "also changes" not in owner.get(f"/app/cards/{keys[0]}").text
+
+
+def test_a_card_moved_to_another_repo_leaves_the_old_default_behind(owner, repo, source):
+    set_workflow(repo, "policy: merge_when_green")
+    enable_repo("acme/other", actor=owner.user, clone_url=str(source))
+    key = owner.write_card()
+
+    assert owner.ok("patch", f"/api/cards/{key}", repo="acme/other")["card"]["policy"] == "open_pr"
+
+
+def test_a_card_under_way_keeps_its_branch(owner, running):
+    reply = owner.send("patch", f"/api/cards/{running()[0]}", branch="develop")
+
+    assert "stop it first" in reply.json()["error"]
+
+
+def test_a_demoted_persons_schedule_starts_no_agent(owner, maintainer, repo):
+    key = maintainer.write_card(schedule=HOURLY)
+    owner.ok("post", "/api/admin/allow", value="@maintainer", role="viewer")
+    Card.objects.update(next_run_at=timezone.now())
+
+    owner.ok("post", "/api/admin/scheduler/tick")
+
+    assert "no longer allowed" in maintainer.card(key)["run"]["error"]
+
+
+def test_no_dependant_is_left_waiting_for_nothing(owner, repo):
+    done, dropped = owner.write_card(), owner.write_card()
+    key = owner.write_card(dependsOn=[done, dropped])
+    owner.act(done, "move", lane="Done")
+
+    archiving = owner.send("post", f"/api/cards/{dropped}/actions", action="archive")
+    assert archiving.json()["error"].startswith(f"{key} starts after")
+    owner.ok("delete", f"/api/cards/{dropped}")
+    assert owner.card(key)["lane"] == "Running"
+
+
+def test_work_from_before_a_follow_up_is_still_judged(owner, host, running):
+    key, session = running()
+    owner.act(key, "follow_up", message="How is it going?")
+    failed = {"validation": "failed", "validation_log": "`pytest` exited with status 1"}
+
+    host.end(session, **failed)
+    host.end(owner.card(key)["run"]["sessionId"], **failed)
+
+    assert owner.card(key)["delivery"]["repairs"] == 1
+
+
+def test_a_pull_requests_card_is_never_pushed_without_asking_github(owner, host, running):
+    key, session = running()
+    Workspace.objects.update(start_ref="refs/pull/7/head", branch="main")
+    host.end(session)
+
+    reply = owner.send("post", f"/api/cards/{key}/actions", action="approve")
+
+    assert "needs a GitHub token" in reply.json()["error"]
