@@ -68,7 +68,10 @@ def _need_of(card: Card) -> tuple[str, str]:
 
 def _from_sessions(user: User) -> list[Item]:
     waiting = (
-        Q(activity__in=["needs_input", "paused"]) | Q(quiet=True) | ~Q(control_requested_by=None)
+        Q(activity__in=["needs_input", "paused"])
+        | Q(quiet=True)
+        | Q(expiring=True)
+        | ~Q(control_requested_by=None)
     )
     waiting |= Q(status=Status.PENDING_ADAPTER)
     failed_crabbox = Q(status=Status.FAILED, dismissed=False) & ~Q(command="")

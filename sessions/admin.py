@@ -4,12 +4,12 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from admin_policy.admin.base import ConsolePage, OperationalFacts, ReadOnly, acting_user
+from admin_policy.admin.base import ConsolePage, OnlyRow, OperationalFacts, ReadOnly, acting_user
 from admin_policy.audit import record_audit
 from admin_policy.models import User
 from admin_policy.policy import policy_changed
 from sessions.actions import emergency_stop
-from sessions.models import ModelPrice, Session, SessionQuerySet, Workflow
+from sessions.models import ModelPrice, SandboxLimits, Session, SessionQuerySet, Workflow
 from sessions.spending import price_what_was_unknown
 from sessions.workflows import evaluate_workflow
 
@@ -62,3 +62,11 @@ class ModelPriceAdmin(ConsolePage[ModelPrice]):
         price_what_was_unknown(obj.model)
         record_audit("price.set", actor=acting_user(request), target=obj)
         policy_changed.send(ModelPrice)  # Work may have been paused for want of this price.
+
+
+@admin.register(SandboxLimits)
+class SandboxLimitsAdmin(OnlyRow[SandboxLimits]):
+    def save_model(self, request: HttpRequest, obj: SandboxLimits, form: Any, change: bool) -> None:
+        obj.save()
+        changes = " ".join(f"{name}={getattr(obj, name)}" for name in form.changed_data)
+        record_audit("limits.updated", actor=acting_user(request), detail=changes)

@@ -82,9 +82,9 @@ def describe_session(request: SignedInRequest, key: str, body: SummaryIn) -> Ses
 
 @router.post("/{key}/actions", response=SessionActionOut)
 def act_on_session(request: SignedInRequest, key: str, body: SessionActionIn) -> SessionActionOut:
-    """`attach`, `stop`, `push`, `share_link`, `disable_share`, `request_control`,
-    `approve_control`, `deny_control`, `revoke_control`, `enable_multiplayer` or
-    `disable_multiplayer`."""
+    """`attach`, `stop`, `extend`, `resume`, `push`, `dismiss`, `share_link`, `disable_share`,
+    `request_control`, `approve_control`, `deny_control`, `revoke_control`,
+    `enable_multiplayer` or `disable_multiplayer`."""
     session, token = commands.perform(
         body.action, key, actor=request.user, requester=body.requester
     )

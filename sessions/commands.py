@@ -9,14 +9,16 @@ from django.urls import reverse
 from admin_policy.errors import BadInput
 from admin_policy.models import User
 from admin_policy.signin.requests import absolute_url
-from sessions import actions, sharing
+from sessions import actions, lifetime, sharing
 from sessions.access import Access, access_session
 from sessions.models import Session
 
-ACTIONS: dict[str, tuple[Access, Callable[..., str | None]]] = {
+ACTIONS: dict[str, tuple[Access, Callable[..., Session | str | None]]] = {
     "attach": (Access.CONTROL, actions.mark_attached),
     "stop": (Access.MANAGE, actions.stop_session),
     "push": (Access.MANAGE, actions.push_session),
+    "extend": (Access.MANAGE, lifetime.extend),
+    "resume": (Access.MANAGE, lifetime.resume),
     "dismiss": (Access.MANAGE, actions.dismiss),
     "share_link": (Access.MANAGE, sharing.share_link),
     "disable_share": (Access.MANAGE, sharing.disable_share),
@@ -30,14 +32,15 @@ ACTIONS: dict[str, tuple[Access, Callable[..., str | None]]] = {
 
 
 def perform(name: str, key: str, *, actor: User, requester: str = "") -> tuple[Session, str | None]:
-    """Returns the session, and for `share_link` the new token."""
+    """Returns the session, which for `resume` is the new one, and for `share_link` its token."""
     name = name.strip().lower()
     need, action = ACTIONS.get(name, (Access.VIEW, None))
     session = access_session(actor, key, need=need)
     if action is None:
         raise BadInput("unknown action")
     extra = {"requester": requester} if name == "approve_control" else {}
-    return session, action(session, actor=actor, **extra)
+    result = action(session, actor=actor, **extra)
+    return (result, None) if isinstance(result, Session) else (session, result)
 
 
 def share_url(request: HttpRequest, session: Session, token: str) -> str:

@@ -24,6 +24,8 @@ def session_standing(session: Session) -> Standing:
         return STANDINGS[Status(session.status)]
     if session.control_requested_by_id:
         return Standing("Control asked", "needs-you")
+    if session.expiring:
+        return Standing("Ending soon", "needs-you")
     if session.activity in ACTIVITIES:
         return ACTIVITIES[session.activity]
     if session.phase in PHASES:

@@ -8,7 +8,7 @@ from admin_policy.git import Remote
 from admin_policy.models import Credential, Policy
 from sessions import spending
 from sessions.host.sandbox import IMAGES
-from sessions.models import STARTING, Session, Workflow
+from sessions.models import STARTING, SandboxLimits, Session, Workflow
 from sessions.reports import take_report
 from sessions.wire import job
 from sessions.wire.orders import Egress, Order, Report, Result
@@ -38,10 +38,14 @@ def order_for(session: Session) -> Order:
             take_report(Report(session_id=session.key, result=failure))
     # A running session's order is fetched after every reply, so what it began with is left out.
     images = {} if started else _images(session)
+    limits = SandboxLimits.current()
     return Order(
-        job=_job(session, list(images), started),
+        job=_job(session, list(images), limits, started),
+        reserve_mb=limits.reserve_mb,
         images=images,
-        steering=job.Steering(stop, session.handovers, session.hand_back_message),
+        steering=job.Steering(
+            stop, session.handovers, session.hand_back_message, session.extensions
+        ),
         remote=remote,
         egress=Egress(
             model_url=settings.OPENAI_BASE_URL,
@@ -53,7 +57,7 @@ def order_for(session: Session) -> Order:
     )
 
 
-def _job(session: Session, images: list[str], started: bool) -> job.Job:
+def _job(session: Session, images: list[str], limits: SandboxLimits, started: bool) -> job.Job:
     workspace = session.workspace
     workflow = Workflow.settings_of(workspace.repo)
     is_task = not session.command
@@ -82,6 +86,11 @@ def _job(session: Session, images: list[str], started: bool) -> job.Job:
         setup=list(workflow.setup),
         validation=list(workflow.validation) if is_task else [],
         review_prompt=REVIEW_PROMPT + _task_so_far(session) if reviewed else "",
+        memory_mb=limits.memory_allowed_mb,
+        processes=limits.processes,
+        disk_mb=limits.disk_mb,
+        lifetime_seconds=limits.lifetime_hours * 3600,
+        idle_seconds=limits.idle_hours * 3600,
     )
 
 

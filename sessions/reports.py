@@ -1,5 +1,7 @@
 """What a host's reports change."""
 
+from datetime import UTC, datetime
+
 from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
@@ -14,6 +16,9 @@ from sessions.models import STARTING, ChangedFile, SavedWork, Session, Status
 from sessions.wire import job
 from sessions.wire.orders import Changes, Limit, Report, Result
 from sessions.workflows import record_workflow
+
+SHORT_OF_MEMORY = "It starts when the server has more memory free."
+SHOWN = ("activity", "phase", "last_line", "quiet", "memory_mb", "processes", "disk_mb", "expiring")
 
 # Each is sent inside the report's transaction, with `session`.
 session_started = Signal()
@@ -35,6 +40,10 @@ def take_report(report: Report) -> None:
         _end(session, report.result, report.limit)
     elif report.obstacle:
         _block(session, report.obstacle)
+    elif report.short_of_memory and session.problem != SHORT_OF_MEMORY:
+        session.problem = SHORT_OF_MEMORY
+        session.save(update_fields=["problem"])
+        log_event(session, SHORT_OF_MEMORY)
     elif report.status:
         _note_status(session, report.status, report.limit)
 
@@ -51,9 +60,9 @@ def _note_workspace(session: Session, report: Report) -> None:
 
 def _note_status(session: Session, status: job.Status, limit: Limit | None) -> None:
     now = timezone.now()
-    shown: dict[str, object] = {
-        name: getattr(status, name) for name in ("activity", "phase", "last_line", "quiet")
-    }
+    shown: dict[str, object] = {name: getattr(status, name) for name in SHOWN}
+    if status.expires_at:
+        shown["expires_at"] = datetime.fromtimestamp(status.expires_at, UTC)
     if status.phase == "interactive" and agent_behind(session.command or session.agent):
         limited = limit.reason if limit and limit.resets_at > now.timestamp() else ""
         pause = spending.pause_reason(session) or limited
@@ -61,7 +70,8 @@ def _note_status(session: Session, status: job.Status, limit: Limit | None) -> N
     began_asking = shown["activity"] == "needs_input" != session.activity
     # What the inbox shows is news at once. The rest can wait a moment.
     urgent = {session.activity, shown["activity"]} & {"needs_input", "paused"}
-    if status.quiet != session.quiet or (urgent and shown["activity"] != session.activity):
+    warnings_changed = (status.quiet, status.expiring) != (session.quiet, session.expiring)
+    if warnings_changed or (urgent and shown["activity"] != session.activity):
         announce(session, session.key)
     elif any(getattr(session, name) != value for name, value in shown.items()):
         announce(session, feed.OUTPUT)
@@ -89,6 +99,8 @@ def _end(session: Session, result: Result, limit: Limit | None) -> None:
     work = _save_work(session, result.changes, outcome) if result.changes else None
     failed = outcome.ending == "failed"
     session.status = Status.FAILED if failed else Status.STOPPED
+    if outcome.breached == "time":
+        session.status = Status.EXPIRED
     session.problem = shorten(outcome.reason, 2000) if failed else ""
     session.summary = headline(outcome.summary, MAX_SUMMARY) or session.summary
     session.stopped_at, session.activity, session.quiet = timezone.now(), "idle", False

@@ -82,11 +82,22 @@ def _facts(session: Session, level: Access) -> dict[str, Any]:
     }
 
 
+class ResourcesOut(Shape):
+    memory_mb: int
+    processes: int
+    disk_mb: int
+
+    @classmethod
+    def of(cls, session: Session) -> Self:
+        return cls(**{name: getattr(session, name) for name in cls.model_fields})
+
+
 class SessionOut(SessionFacts):
     command: str
     prompt: str
     capabilities: Capabilities = Capabilities()
-    expires_at: Time | None = None
+    expires_at: Time | None
+    resources: ResourcesOut | None
     adapter: str | None = None
     profile: str
     adapter_workspace_id: str | None = None
@@ -124,6 +135,8 @@ class SessionOut(SessionFacts):
             **_facts(session, level),
             command=session.command or f"{session.agent} exec",
             prompt=session.prompt_excerpt,
+            expires_at=session.expires_at if session.is_live else None,
+            resources=ResourcesOut.of(session) if session.is_live else None,
             profile=session.profile if level >= Access.CONTROL else "",
             pty_available=readable,
             attach_url=reverse("terminal_socket") if readable else None,

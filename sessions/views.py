@@ -21,6 +21,7 @@ PEOPLE_OFFERED = 500
 CONFIRMATIONS = {
     "stop": "Stopping. The work is being saved.",
     "push": "Pushed.",
+    "extend": "Extended.",
     "request_control": "Asked. You can type as soon as it is approved.",
 }
 
@@ -87,6 +88,8 @@ def new_session(request: SignedInRequest) -> HttpResponse:
 def act_on_session(request: SignedInRequest, key: str) -> HttpResponse:
     name, requester = request.POST.get("action", ""), request.POST.get("requester", "")
     session, _ = commands.perform(name, key, actor=request.user, requester=requester)
+    if name == "resume":
+        return go_to(request, session.get_absolute_url())
     return done(request, CONFIRMATIONS.get(name, ""), fallback_url=session.get_absolute_url())
 
 

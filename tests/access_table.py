@@ -29,7 +29,8 @@ CARD_ACTIONS = (
 SESSION_ACTIONS = {
     "attach": CONTROLLERS,
     "request_control": GUESTS,
-    **dict.fromkeys(["stop", "push", "dismiss", "share_link", "disable_share"], MANAGERS),
+    **dict.fromkeys(["stop", "push", "dismiss", "extend", "resume"], MANAGERS),
+    **dict.fromkeys(["share_link", "disable_share"], MANAGERS),
     **dict.fromkeys(["approve_control", "deny_control", "revoke_control"], MANAGERS),
     **dict.fromkeys(["enable_multiplayer", "disable_multiplayer"], MANAGERS),
 }

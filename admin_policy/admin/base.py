@@ -6,7 +6,8 @@ from typing import Any, TypeVar, cast
 from django import forms
 from django.contrib import admin, messages
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.utils.timesince import timesince
 
 from admin_policy.errors import BadInput, Refusal
@@ -59,6 +60,16 @@ class ConsolePage(admin.ModelAdmin[Row]):
                 self.message_user(request, f"{row}: {done}.")
             except Refusal as refusal:
                 self.message_user(request, f"{row}: {refusal}.", messages.ERROR)
+
+
+class OnlyRow(NeverAdded, NeverDeleted, ConsolePage[Row]):
+    """Settings, whose list leads straight to their form."""
+
+    def changelist_view(
+        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
+        row, _ = self.model._default_manager.get_or_create(pk=1)
+        return redirect(f"admin:{self.opts.app_label}_{self.opts.model_name}_change", row.pk)
 
 
 class OperationalFacts(ReadOnly, ConsolePage[NumberedRow]):

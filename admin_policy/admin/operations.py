@@ -6,16 +6,14 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 from django.utils import timezone
 
 from admin_policy import policy
 from admin_policy.admin.base import (
     SECRET_INPUT,
     ConsolePage,
-    NeverAdded,
-    NeverDeleted,
+    OnlyRow,
     ReadOnly,
     acting_user,
 )
@@ -24,12 +22,7 @@ from admin_policy.pages import refusals_shown_on
 
 
 @admin.register(Policy)
-class PolicyAdmin(NeverAdded, NeverDeleted, ConsolePage[Policy]):
-    def changelist_view(
-        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
-    ) -> HttpResponse:
-        return redirect("admin:admin_policy_policy_change", Policy.current().pk)
-
+class PolicyAdmin(OnlyRow[Policy]):
     def save_model(self, request: HttpRequest, obj: Policy, form: Any, change: bool) -> None:
         policy.save_policy(obj, actor=acting_user(request))
 

@@ -19,6 +19,8 @@ class Turn:
 
 class Agent(Protocol):
     label: str
+    resume_latest: str
+    """A command line that opens the workspace's latest conversation, or else a new one."""
 
     def installation(self) -> Path:
         """The directory of its programs on the host. Sandboxes see it at `home`."""

@@ -55,6 +55,7 @@ FILE_VERBS = {"add": "Added", "delete": "Deleted"}
 class Codex:
     label = "Codex"
     home = "/opt/codex"
+    resume_latest = "codex resume --last"
 
     def installation(self) -> Path:
         import codex_cli_bin  # Installed on Linux only.

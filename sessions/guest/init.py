@@ -5,12 +5,14 @@ As process 1 it cannot be killed from inside, and when it leaves the kernel ends
 
 import json
 import os
+import resource
 import select
 import signal
 import socket
 import sys
 import termios
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 MAX_PACKET = 256 * 1024
@@ -27,13 +29,12 @@ class Guest:
         self.terminal_modes = termios.tcgetattr(self.terminal)
         self.terminal_modes[0] |= 0o40000  # IUTF8, which the termios module does not name.
         os.mkfifo(ACTIVITY_PIPE)
-        hooks = os.open(
-            ACTIVITY_PIPE, os.O_RDWR | os.O_NONBLOCK
-        )  # So that it never reads as ended.
+        hooks = os.open(ACTIVITY_PIPE, os.O_RDWR | os.O_NONBLOCK)  # Never reads as ended.
+        root = os.open("/", os.O_PATH)  # The keeper measures the sandbox through this.
         with socket.create_server(("127.0.0.1", gateway_port), backlog=1024) as gateway:
-            socket.send_fds(keeper, [b"{}"], [master, gateway.fileno(), hooks])
-        os.close(master)
-        os.close(hooks)
+            socket.send_fds(keeper, [b"{}"], [master, gateway.fileno(), hooks, root])
+        for file in (master, hooks, root):
+            os.close(file)
 
     def serve(self) -> None:
         child_exited, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -93,6 +94,19 @@ class Guest:
                     self.keeper.send(json.dumps({"exited": status}).encode())
 
 
+def confine(processes: int) -> None:
+    """Both hold for all that the guest starts."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NPROC)
+    # A little above the keeper's limit, so that it sees the excess and can say why it stopped.
+    ceiling = processes + processes // 4
+    ceiling = ceiling if hard == resource.RLIM_INFINITY else min(ceiling, hard)
+    resource.setrlimit(resource.RLIMIT_NPROC, (ceiling, ceiling))
+    # If memory runs out between two polls, the kernel picks a sandbox before the server.
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
 if __name__ == "__main__":
+    confine(int(sys.argv[2]))
     connection = socket.socket(fileno=os.dup(0))
     Guest(connection, int(sys.argv[1])).serve()

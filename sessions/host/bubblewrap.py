@@ -10,6 +10,7 @@ from typing import NamedTuple
 UID = 1000
 HOSTNAME = "crabbox"
 SYSTEM_DIRECTORIES = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"]
+TEMPORARY = ["/tmp", "/var/tmp"]
 PYTHON_PREFIX = "/opt/crabfleet/python"
 
 
@@ -60,7 +61,7 @@ def python_command(
     command += ["--as-pid-1", "--die-with-parent", "--new-session"]
     command += _system_mounts(hidden)
     command += ["--proc", "/proc", "--dev", "/dev"]
-    for target in ["/tmp", "/var/tmp", *scratch]:
+    for target in [*TEMPORARY, *scratch]:
         command += ["--perms", "1777", "--tmpfs", target]
     for source, mount in zip(sources[1:], mounts, strict=True):
         command += ["--bind" if mount.writable else "--ro-bind", source, mount.target]

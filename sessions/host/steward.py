@@ -7,11 +7,14 @@ whichever step the last one reached.
 import asyncio
 import logging
 import os
+import random
 import shutil
 import signal
 import socket
 import time
 from contextlib import suppress
+
+import psutil
 
 from admin_policy.datadir import write_atomically
 from admin_policy.git import GitError
@@ -112,7 +115,15 @@ class Steward:
             write_message(self._files.outcome, Outcome("stopped"))
 
     async def _prepare(self) -> None:
-        await prepare(self._machine, await self._current_order())
+        order = await self._current_order()
+        while not order.started and psutil.virtual_memory().available >> 20 < order.reserve_mb:
+            await self._machine.web.report(Report(session_id=self._id, short_of_memory=True))
+            await asyncio.sleep(
+                random.uniform(1, 3)
+            )  # So that those who wait do not all go at once.
+            await self._fetch_order()
+            order = await self._current_order()
+        await prepare(self._machine, order)
 
     async def _run_keeper(self) -> None:
         """Follow the session's keeper to its end, starting one if none is alive."""

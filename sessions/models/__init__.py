@@ -1,3 +1,4 @@
+from sessions.models.limits import SandboxLimits
 from sessions.models.sessions import (
     ACTIVE,
     LIVE,
@@ -24,6 +25,7 @@ __all__ = [
     "Grant",
     "ModelPrice",
     "Runtime",
+    "SandboxLimits",
     "SavedWork",
     "Session",
     "SessionEvent",

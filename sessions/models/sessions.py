@@ -114,6 +114,12 @@ class Session(Numbered):
     asked_at = models.DateTimeField(null=True, help_text="When it last began to wait for input.")
     dismissed = models.BooleanField(default=False, help_text="Its failure has been seen.")
     quiet = models.BooleanField(default=False)
+    memory_mb = models.PositiveIntegerField(default=0)
+    processes = models.PositiveIntegerField(default=0)
+    disk_mb = models.PositiveIntegerField(default=0)
+    expires_at = models.DateTimeField(null=True, help_text="As its keeper last reckoned it.")
+    expiring = models.BooleanField(default=False)
+    extensions = models.PositiveIntegerField(default=0)
     last_line = models.CharField(max_length=200, blank=True)
     last_event = models.CharField(max_length=1000, blank=True)
     problem = models.CharField(
@@ -191,8 +197,12 @@ class Session(Numbered):
             return self.problem
         if self.status == Status.STOPPING:
             return "It is saving its work and stopping."
+        if self.status == Status.PROVISIONING and self.problem:
+            return self.problem
         if self.status == Status.PROVISIONING and timezone.now() - self.updated_at > SLOW_START:
             return "It has been starting for more than 15 minutes."
+        if self.is_live and self.expiring:
+            return "It ends soon, unless it is extended."
         if self.is_live and self.activity == "paused":
             return self.problem
         if self.is_live and self.quiet:

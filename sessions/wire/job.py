@@ -14,6 +14,8 @@ Message = TypeVar("Message", bound="DataclassInstance")
 Phase = Literal["starting", "setting_up", "unattended", "interactive", "saving", "checking"]
 Activity = Literal["working", "needs_input", "idle", "paused"]
 Ending = Literal["finished", "failed", "stopped"]
+Breached = Literal["", "memory", "processes", "disk", "time"]
+UNLIMITED = 10**9
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class Job:
     setup: list[str] = field(default_factory=list)
     validation: list[str] = field(default_factory=list)
     review_prompt: str = ""
+    memory_mb: int = UNLIMITED
+    processes: int = UNLIMITED
+    disk_mb: int = UNLIMITED
+    lifetime_seconds: float = UNLIMITED
+    idle_seconds: float = UNLIMITED
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,7 @@ class Steering:
     """Rises with each take-over and each hand-back, so it is odd while a person drives."""
     message: str = ""
     """What to tell the agent on the latest hand-back."""
+    extensions: int = 0
 
     @property
     def taken_over(self) -> bool:
@@ -68,6 +76,11 @@ class Status:
     thread_id: str = ""
     quiet: bool = False
     """An unattended agent has printed nothing for a long time."""
+    memory_mb: int = 0
+    processes: int = 0
+    disk_mb: int = 0
+    expires_at: int = 0
+    expiring: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,6 +94,7 @@ class Outcome:
     validation: Literal["", "passed", "failed"] = ""
     validation_log: str = ""
     review: str = ""
+    breached: Breached = ""
 
 
 def load(kind: type[Message], values: dict[str, Any]) -> Message:

@@ -31,6 +31,8 @@ class Order(BaseModel):
     steering: Steering
     remote: Remote
     egress: Egress
+    reserve_mb: int = 0
+    """It does not start while the machine has less memory available."""
     started: bool
     """The job has run before, so it must never be run again."""
 
@@ -101,6 +103,7 @@ class Report(BaseModel):
     base_branch: str = ""
     obstacle: str = ""
     """Why no sandbox can be made on this machine."""
+    short_of_memory: bool = False
     status: Status | None = None
     result: Result | None = None
     workflow: WorkflowSource | None = None

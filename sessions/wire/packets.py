@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 MAX_PACKET = 256 * 1024
-MAX_FILES = 3
+MAX_FILES = 4
 
 
 def send(connection: socket.socket, message: dict[str, Any], files: Sequence[int] = ()) -> None:

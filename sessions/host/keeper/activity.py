@@ -19,17 +19,17 @@ ASKING_TITLE = "Action Required"
 class ActivityWatch:
     def __init__(self) -> None:
         self.last_output_at = time.monotonic()
-        self._last_input_at = 0.0
+        self.last_input_at = 0.0
         self._asked = False
 
     def listen(self, pipe: int) -> None:
         asyncio.get_running_loop().add_reader(pipe, self._read_hooks, pipe)
 
     def note_input(self) -> None:
-        self._last_input_at, self._asked = time.monotonic(), False
+        self.last_input_at, self._asked = time.monotonic(), False
 
     def note_bell(self) -> None:
-        self._asked |= time.monotonic() - self._last_input_at > BELL_ECHO_SECONDS
+        self._asked |= time.monotonic() - self.last_input_at > BELL_ECHO_SECONDS
 
     def forget(self) -> None:
         self._asked = False

@@ -12,6 +12,7 @@ from sessions.host.keeper.checks import check
 from sessions.host.keeper.conversation import Conversation
 from sessions.host.keeper.sandboxed import Guest, SandboxError, workspace_task
 from sessions.host.keeper.stage import Stage, Stopped, stopped
+from sessions.host.keeper.watchdog import Breach
 from sessions.host.paths import read_message, write_message
 from sessions.wire.job import Outcome
 
@@ -53,6 +54,8 @@ async def _work(stage: Stage) -> Outcome:
     except Stopped:
         stage.hub.say(narration.notice("Stopped."))
         outcome = replace(STOPPED, summary=conversation.summary)
+    except Breach as breach:
+        outcome = Outcome("failed", str(breach), conversation.summary, breached=breach.limit)
     except SandboxError as error:
         outcome = Outcome("failed", str(error), conversation.summary)
     if outcome.ending == "failed":
@@ -98,7 +101,8 @@ async def _set_up(stage: Stage, guest: Guest) -> Outcome | None:
 
 async def _save(stage: Stage, outcome: Outcome) -> Outcome:
     """The working sandbox is gone by now, so nothing can change the files under git."""
-    if not stage.sandbox.workspace.base_commit.exists():
+    # Committing what has filled its disk would store it twice more.
+    if outcome.breached == "disk" or not stage.sandbox.workspace.base_commit.exists():
         return outcome
     stage.enter("saving")
     terms = {"branch": stage.job.work_branch, "message": f"{stage.job.commit_message}\n"}

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import IO, Self
 
 from admin_policy.text import one_line
-from sessions.host.sandbox import GATEWAY_PORT, MIRROR, Sandbox
+from sessions.host.bubblewrap import TEMPORARY
+from sessions.host.keeper.gauges import Gauges
+from sessions.host.sandbox import GATEWAY_PORT, HOME, MIRROR, Sandbox
 from sessions.wire import packets
 
 GIT_TIMEOUT = 600
@@ -73,28 +75,39 @@ class Guest:
     terminal: int
     gateway: int
     hooks: int
+    _root: int
 
     def __init__(self, sandbox: Sandbox, bwrap: Path, *, read_only: bool) -> None:
         self._environment = sandbox.environment()
+        self._in_memory = [*TEMPORARY, "/dev", *([HOME] if read_only else [])]
         self._connection, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
-            command = sandbox.command(bwrap, "init.py", str(GATEWAY_PORT), read_only=read_only)
+            arguments = str(GATEWAY_PORT), str(sandbox.job.processes)
+            command = sandbox.command(bwrap, "init.py", *arguments, read_only=read_only)
             self._process = SandboxProcess(command, theirs.fileno(), subprocess.DEVNULL)
         self._connection.setblocking(False)
 
     async def __aenter__(self) -> Self:
         try:
-            _, (self.terminal, self.gateway, self.hooks) = await packets.receive(self._connection)
+            _, files = await packets.receive(self._connection)
         except EOFError:
             await self._process.wait(GRACE_SECONDS)
             raise SandboxError(f"The sandbox did not start: {self._process.complaint()}") from None
+        self.terminal, self.gateway, self.hooks, self._root = files
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         self._connection.close()  # The guest leaves, and the kernel ends all that it started.
         await self._process.wait(GRACE_SECONDS)
-        os.close(self.gateway)
-        os.close(self.hooks)
+        for file in (self.gateway, self.hooks, self._root):
+            os.close(file)
+
+    def gauges(self) -> Gauges:
+        return Gauges(self._root, self._in_memory)
+
+    def hang_up(self) -> None:
+        """The guest leaves, and whatever waits for its command gets a SandboxError."""
+        self._connection.shutdown(socket.SHUT_RDWR)
 
     def start(self, argv: list[str], stdio: Sequence[int] = ()) -> asyncio.Task[int]:
         """Run a command, on the terminal unless `stdio` is given. The task gives its status."""

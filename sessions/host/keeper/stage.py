@@ -14,14 +14,16 @@ from admin_policy.text import printable, shorten
 from sessions.agents import AGENTS, narration
 from sessions.host.keeper.control import Control
 from sessions.host.keeper.hub import Hub
-from sessions.host.keeper.sandboxed import Guest, memory_file
+from sessions.host.keeper.sandboxed import Guest, SandboxError, memory_file
 from sessions.host.keeper.unattended import LAST_WORDS_SECONDS, read_lines
+from sessions.host.keeper.watchdog import Breach, Watchdog
 from sessions.host.sandbox import Sandbox
 from sessions.wire.job import Phase, Status, Steering
 
 QUIET_SECONDS = 300
 SCRIPT_SECONDS = 3600
 LOG_LINES = 150
+GAUGES = ("memory_mb", "processes", "disk_mb", "expires_at", "expiring")
 
 Steered = Callable[[Steering], bool]
 
@@ -44,6 +46,9 @@ class Stage:
         )
         self.hub = Hub()
         self.control = Control(self.files, self._status)
+        self._watchdog = Watchdog(
+            sandbox, self.hub.activity, lambda: self.control.steering.extensions
+        )
         self._phase: Phase = "starting"
 
     def enter(self, phase: Phase) -> None:
@@ -63,13 +68,22 @@ class Stage:
                 self.hub.connect(guest.terminal)
                 self.hub.activity.listen(guest.hooks)
                 self.control.offer_gateway(guest.gateway)
+                guard = asyncio.create_task(self._guard(guest))
                 try:
                     yield guest
+                except SandboxError as error:
+                    raise (guard.result() if guard.done() else error) from None
                 finally:
+                    guard.cancel()
                     self.control.offer_gateway(None)
                     asyncio.get_running_loop().remove_reader(guest.hooks)
         finally:
             self.hub.disconnect()
+
+    async def _guard(self, guest: Guest) -> Breach:
+        breach = await self._watchdog.first_breach(guest.gauges())
+        guest.hang_up()
+        return breach
 
     async def steered_before(
         self,
@@ -125,4 +139,5 @@ class Stage:
             last_line=self.hub.screen.last_line(),
             thread_id=self.thread_id,
             quiet=not interactive and time.monotonic() - watch.last_output_at > QUIET_SECONDS,
+            **{name: getattr(self._watchdog, name) for name in GAUGES},
         )

@@ -1,0 +1,107 @@
+"""Holding a session to its limits. Its clock stands still while the machine sleeps."""
+
+import asyncio
+import math
+import shutil
+import time
+from collections.abc import Callable
+
+from sessions.host.keeper.activity import ActivityWatch
+from sessions.host.keeper.gauges import Gauges, disk_mb
+from sessions.host.keeper.sandboxed import SandboxError
+from sessions.host.sandbox import Sandbox
+from sessions.wire.job import Breached
+
+POLL_SECONDS = 0.5
+DISK_SECONDS = 30
+BUSY_SHARE = 0.1  # Of one core.
+WARNING_SECONDS = 15 * 60
+MB = 1024 * 1024
+
+
+class Breach(SandboxError):
+    def __init__(self, limit: Breached, reason: str) -> None:
+        super().__init__(reason)
+        self.limit = limit
+
+
+class Watchdog:
+    def __init__(
+        self, sandbox: Sandbox, activity: ActivityWatch, extensions: Callable[[], int]
+    ) -> None:
+        self._job, self._activity, self._extensions = sandbox.job, activity, extensions
+        self._folders = [sandbox.workspace.checkout, sandbox.workspace.home]
+        self._extended = 0
+        self._began_at = self._busy_at = time.monotonic()
+        self._disk_allowed = 0
+        self.memory_mb = self.processes = self.disk_mb = 0
+        self.expires_at, self.expiring = 0, False
+
+    async def first_breach(self, gauges: Gauges) -> Breach:
+        watches = [asyncio.create_task(each) for each in (self._poll(gauges), self._poll_disk())]
+        try:
+            return await next(asyncio.as_completed(watches))
+        finally:
+            for watch in watches:
+                watch.cancel()
+
+    async def _poll(self, gauges: Gauges) -> Breach:
+        job, cpu_before = self._job, 0.0
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            memory, self.processes, cpu = await asyncio.to_thread(gauges.read, job.memory_mb)
+            self.memory_mb = int(float(f"{memory:.2g}"))  # Each change is reported.
+            if cpu - cpu_before > BUSY_SHARE * POLL_SECONDS:
+                self._busy_at = time.monotonic()
+            cpu_before = cpu
+            if memory > job.memory_mb:
+                return Breach("memory", f"It used more than its {job.memory_mb:,} MB of memory.")
+            if self.processes > job.processes:
+                reason = f"It ran more than its {job.processes:,} processes and threads."
+                return Breach("processes", reason)
+            if breach := self._check_clocks():
+                return breach
+
+    def _check_clocks(self) -> Breach | None:
+        job, now = self._job, time.monotonic()
+        if (extensions := self._extensions()) != self._extended:
+            self._extended, self._began_at, self._busy_at = extensions, now, now
+        active_at = max(self._busy_at, self._activity.last_output_at, self._activity.last_input_at)
+        idle_span = job.idle_seconds if job.command else math.inf  # A card's agent is at work.
+        ends_at, span, reason = min(
+            (
+                self._began_at + job.lifetime_seconds,
+                job.lifetime_seconds,
+                "reached its lifetime of",
+            ),
+            (active_at + idle_span, idle_span, "was idle for"),
+        )
+        expiring = ends_at - now < min(WARNING_SECONDS, span / 2)
+        expires_at = round(time.time() + ends_at - now)
+        if expiring != self.expiring or abs(expires_at - self.expires_at) > 60:
+            self.expires_at, self.expiring = expires_at, expiring
+        hours = f"{span / 3600:.3g} hour{'' if span == 3600 else 's'}"
+        return Breach("time", f"It {reason} {hours}.") if now >= ends_at else None
+
+    async def _poll_disk(self) -> Breach:
+        limit = self._job.disk_mb
+        while True:
+            began, free = time.monotonic(), self._free_mb()
+            self.disk_mb = await asyncio.to_thread(disk_mb, self._folders)
+            # One that starts over its limit gets some room, so that it can be tidied up.
+            self._disk_allowed = self._disk_allowed or max(limit, self.disk_mb + limit // 10)
+            if self.disk_mb > self._disk_allowed:
+                return Breach(
+                    "disk",
+                    f"It used more than its {limit:,} MB of disk, so nothing was committed. "
+                    "Its files are kept: go on with it, and delete some.",
+                )
+            # Walking a large tree is slow, so the file system's free space says when to hurry.
+            due = began + max(DISK_SECONDS, (time.monotonic() - began) * 20)
+            room = self._disk_allowed - self.disk_mb
+            await asyncio.sleep(POLL_SECONDS)
+            while time.monotonic() < due and free - self._free_mb() <= room:
+                await asyncio.sleep(POLL_SECONDS)
+
+    def _free_mb(self) -> int:
+        return shutil.disk_usage(self._folders[0]).free // MB
