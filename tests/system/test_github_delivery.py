@@ -1,5 +1,6 @@
 """Pull requests, checks and merges, with real agents and real git."""
 
+import threading
 import time
 import uuid
 
@@ -172,15 +173,22 @@ def test_the_deployments_policy_sits_above_the_cards(
 
 
 def test_merges_into_one_branch_go_one_at_a_time(server, hub, start, github):
-    def wait_for_the_other():
-        def reasons():
-            return [(server.card(key)["delivery"] or {}).get("reason", "") for key in keys]
+    released = threading.Event()
 
-        until(lambda: "waiting for another merge into main" in reasons())
+    def hold():
+        """A merge that gets no answer is tried again, so each try is held."""
+        if not released.is_set():
+            github.intercept("PUT", f"{hub.name}/pulls/./merge", before=hold)
+            released.wait(60)
 
-    github.intercept("PUT", f"{green(hub).name}/pulls/./merge", before=wait_for_the_other)
-    keys = []
-    keys += [start(MERGE, f"touch {name}") for name in ("one", "two")]
+    github.intercept("PUT", f"{green(hub).name}/pulls/./merge", before=hold)
+    keys = [start(MERGE, f"touch {name}") for name in ("one", "two")]
+
+    def reasons():
+        return [(server.card(key)["delivery"] or {}).get("reason") for key in keys]
+
+    until(lambda: "waiting for another merge into main" in reasons(), reasons)
+    released.set()
 
     for key in keys:
         server.in_lane(key, "Done")
