@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/uv
 SYNC := $(UV) sync --frozen --inexact --quiet --python $(PYTHON)
 
-.PHONY: run test lint bench bench-board dev
+.PHONY: run test lint bench bench-board bench-recordings dev
 
 run: $(UV)
 	@echo "Installing Crabfleet into .venv (the first time downloads about 200 MB)"
@@ -22,9 +22,9 @@ lint: dev
 bench: dev
 	.venv/bin/python -m benchmarks.terminal $(ARGS)
 
-bench-board: dev
+bench-board bench-recordings: bench-%: dev
 	@scripts/install_test_tools.sh
-	.venv/bin/python -m benchmarks.board $(ARGS)
+	.venv/bin/python -m benchmarks.$* $(ARGS)
 
 dev: $(UV)
 	@$(SYNC)

@@ -15,6 +15,7 @@ from cards import recurrence, scheduler
 from cards.delivery.flow import look_now, poll_deliveries
 from cards.models import Delivery, Run, RunStatus
 from crabfleet import inbox
+from sessions import recordings
 from sessions.models import Runtime, Session, Status
 from sessions.tasks import sync_sessions
 from sessions.workflows import refresh_workflows
@@ -31,6 +32,7 @@ def reconcile() -> None:
     scheduler.start_ready_dependants()
     refresh_workflows.delay()
     feed.prune()
+    recordings.remove_old()
     attempts.prune()
     check_memberships.delay()
     SessionStore.clear_expired()

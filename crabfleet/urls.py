@@ -16,6 +16,7 @@ from crabfleet import views as overview
 from crabfleet.api import api
 from crabfleet.live import LiveConsumer
 from relays.terminal import TerminalConsumer
+from sessions import recording_views
 from sessions import views as sessions
 from sessions.internal_api import session_for_host
 
@@ -60,11 +61,18 @@ urlpatterns = [
     path("app/settings/hand-over", personal.hand_over, name="hand_over"),
     path("app/fleet", sessions.fleet_page, name="fleet"),
     path("app/terminals", sessions.terminals_page, name="terminals"),
+    path("app/search", recording_views.search_page, name="search_recordings"),
     path("app/sessions/new", sessions.new_session, name="new_session"),
     path("app/sessions/<key>", sessions.session_page, name="session"),
     path("app/sessions/<key>/actions", sessions.act_on_session, name="act_on_session"),
     path("app/sessions/<key>/share", sessions.share, name="share"),
     path("app/sessions/<key>/screen", sessions.last_screen, name="last_screen"),
+    path("app/sessions/<key>/replay", recording_views.replay_page, name="replay"),
+    path("app/sessions/<key>/replay/<int:chapter>", recording_views.replay_page, name="replay"),
+    path(
+        "app/sessions/<key>/chapters/<int:chapter>", recording_views.chapter_events, name="chapter"
+    ),
+    path("app/sessions/<key>/recording.cast", recording_views.download, name="download_recording"),
     path("app/sessions/<key>/diff/from/<int:start>", sessions.diff, name="diff"),
     path("app/sessions/<key>/diff/file/<int:position>", sessions.file_diff, name="file_diff"),
     path("sessions/<key>", sessions.session_page, name="shared_session"),

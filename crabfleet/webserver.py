@@ -140,6 +140,10 @@ class StreamProtocol(WebSocketProtocol):
         self.server.protocol_disconnected(self)
 
 
+def _unsent(transport: Any) -> int:
+    return int(len(transport.dataBuffer) - transport.offset + transport._tempDataLen)
+
+
 def _last_reply(status: HTTPStatus, headers: list[tuple[bytes, bytes]], body: bytes) -> bytes:
     lines = [
         f"HTTP/1.1 {status.value} {status.phrase}".encode(),
@@ -183,6 +187,16 @@ class StreamServer(Server):
             return protocol
 
         self.http_factory.buildProtocol = build_bounded
+
+    async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
+        """A streamed download goes no faster than its client reads."""
+        await super().handle_reply(protocol, message)
+        while (
+            message.get("more_body")
+            and protocol.channel
+            and _unsent(protocol.transport) > SEND_BUFFER
+        ):
+            await asyncio.sleep(0.01)
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
         if scope["type"] != "websocket":

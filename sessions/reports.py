@@ -9,7 +9,7 @@ from django.utils import timezone
 from admin_policy import feed
 from admin_policy.audit import record_audit
 from admin_policy.text import headline, shorten
-from sessions import archive, spending
+from sessions import archive, recordings, spending
 from sessions.actions import MAX_SUMMARY, announce, log_event
 from sessions.agents import agent_behind
 from sessions.models import STARTING, ChangedFile, SavedWork, Session, Status
@@ -36,6 +36,8 @@ def take_report(report: Report) -> None:
     spending.record(session, report.spending)
     if report.workflow:
         record_workflow(session.workspace.repo, report.workflow)
+    elif report.chapter:
+        recordings.store(session, report.chapter)
     elif report.result:
         _end(session, report.result, report.limit)
     elif report.obstacle:

@@ -61,7 +61,7 @@ class Policy(models.Model):
         max_length=3,
         choices=Retention,
         default=Retention.DAYS_30,
-        help_text="Recorded only: Crabfleet does not remove old work.",
+        help_text="How long an ended session's recording is kept. Its work is never removed.",
     )
     merge = models.CharField(
         max_length=20,

@@ -30,6 +30,8 @@ class SessionFiles:
         self.thread = root / "thread"
         self.bundle = root / "work.bundle"
         self.screen = root / "screen"
+        self.recording = root / "recording"
+        """Chapters that web does not have yet."""
         self.unsaved_outcome = root / "unsaved-outcome.json"
         self.saved_outcome = root / "saved-outcome.json"
         self.spending = root / "spending.jsonl"

@@ -76,6 +76,7 @@ class Steward:
                     helper.cancel()
         finally:
             self.saved.set()
+        await self._hand_in_chapters()
         await self._machine.web.report(report)
         if report.result or not self._files.job.exists():
             shutil.rmtree(self._files.root)
@@ -178,6 +179,12 @@ class Steward:
             if not self._spending_judged.is_set() and not self._report_wanted.is_set():
                 await self._fetch_order()
                 self._spending_judged.set()
+            await self._hand_in_chapters()
+
+    async def _hand_in_chapters(self) -> None:
+        for path in sorted(self._files.recording.glob("*.gz")):
+            await self._machine.web.report(Report(session_id=self._id, chapter=path.read_bytes()))
+            path.unlink()
 
     def _note_spending(self) -> None:
         self._spending_judged.clear()

@@ -1,4 +1,5 @@
 from sessions.models.limits import SandboxLimits
+from sessions.models.recordings import Chapter, ChapterText
 from sessions.models.sessions import (
     ACTIVE,
     LIVE,
@@ -22,6 +23,8 @@ __all__ = [
     "STARTING",
     "UNFINISHED",
     "ChangedFile",
+    "Chapter",
+    "ChapterText",
     "Grant",
     "ModelPrice",
     "Runtime",

@@ -71,10 +71,15 @@ class SessionQuerySet(models.QuerySet["Session"]):
         sessions = self.annotate(
             granted_role=Subquery(grants.filter(session=OuterRef("pk")).values("role"))
         )
-        if settings.SHARED_TENANCY:
-            return sessions
+        return sessions if settings.SHARED_TENANCY else sessions.watchable_by(user)
+
+    def watchable_by(self, user: User) -> "SessionQuerySet":
+        """Those for which `access_level` gives WATCH or more."""
+        if settings.SHARED_TENANCY and user.is_maintainer:
+            return self
+        granted = Q(pk__in=Grant.objects.unexpired().filter(user=user).values("session"))
         leased = Q(controller=user, control_expires_at__gt=timezone.now())
-        return sessions.filter(Q(owner=user) | Q(pk__in=grants.values("session")) | leased)
+        return self.filter(Q(owner=user) | granted | leased)
 
     def unfinished(self) -> "SessionQuerySet":
         return self.filter(status__in=UNFINISHED)

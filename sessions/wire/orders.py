@@ -99,6 +99,8 @@ class WorkflowSource(BaseModel):
 class Report(BaseModel):
     """The whole present state of a session, so that a repeated or skipped report does no harm."""
 
+    model_config = BYTES_AS_BASE64
+
     session_id: str
     base_branch: str = ""
     obstacle: str = ""
@@ -109,6 +111,8 @@ class Report(BaseModel):
     workflow: WorkflowSource | None = None
     spending: list[Spending] = []
     limit: Limit | None = None
+    chapter: bytes = b""
+    """The next part of its recording, in a report of its own."""
 
 
 class Sync(BaseModel):

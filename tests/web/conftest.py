@@ -1,5 +1,7 @@
 """These tests call Django in this process. No host runs, so they send its reports themselves."""
 
+import gzip
+import json
 import zlib
 
 import pytest
@@ -63,6 +65,12 @@ class Host(Client):
 
     def beat(self, session, **fields):
         self.report(session, status=Status("unattended", thread_id="0123abcd", **fields))
+
+    def record(self, session, *outputs, starts=0):
+        """A chapter, with a second between one output and the next."""
+        events = [(starts + second, "o", text) for second, text in enumerate(outputs)]
+        lines = "".join(f"{json.dumps(line)}\n" for line in [(starts, 80, 24, ""), *events])
+        self.report(session, chapter=gzip.compress(lines.encode()))
 
     def end(self, session, ending="finished", paths=("a.txt",), commit="b" * 40, **fields):
         files = [ChangedFile(path=path, status="added", additions=1) for path in paths]

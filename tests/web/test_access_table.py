@@ -13,7 +13,7 @@ from cards.models import Card
 from crabfleet import urls
 from crabfleet.api import api
 from sessions import commands
-from sessions.models import Grant
+from sessions.models import Chapter, Grant
 from tests import access_table as table
 from tests.support.repos import PNG
 from tests.web.conftest import Person
@@ -53,7 +53,9 @@ def world(owner, host, repo):
         tokens[name] = author.ok("post", f"{path}/actions", action="share_link")[
             "shareUrl"
         ].partition("=")[2]
+    host.record(names["ended"], PRIVATE_TEXT)
     host.end(names["ended"])
+    names["chapter"] = Chapter.objects.get().pk
     Grant.objects.filter(user__login="lapsed").update(expires_at=timezone.now())
     return cast, names, tokens
 

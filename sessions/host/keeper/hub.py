@@ -3,10 +3,12 @@
 import asyncio
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from sessions.host.keeper.activity import ActivityWatch
 from sessions.host.keeper.presence import Presence
 from sessions.host.keeper.pty import Pty
+from sessions.host.keeper.recorder import Recorder
 from sessions.host.keeper.screen import Screen
 from sessions.host.keeper.viewer import Viewer
 from sessions.wire import link
@@ -16,9 +18,10 @@ PATIENCE = 0.5
 
 
 class Hub:
-    def __init__(self) -> None:
+    def __init__(self, recording: Path, elapsed: float) -> None:
         self.activity = ActivityWatch()
         self.screen = Screen(self._answer_query, self.activity.note_bell)
+        self.recorder = Recorder(self.screen, recording, elapsed)
         self.presence = Presence()
         self.has_had_input = False
         self._viewers: set[Viewer] = set()
@@ -66,6 +69,7 @@ class Hub:
             message = link.pack(link.OUTPUT, output)
             for viewer in self._viewers:
                 viewer.show(message, len(output))
+            self.recorder.note_output(output)
         self.activity.last_output_at = time.monotonic()
         self.pace()
 
@@ -80,6 +84,7 @@ class Hub:
         if (cols, rows) == self.screen.size:
             return
         self.screen.resize(cols, rows)
+        self.recorder.note_size()
         if self._pty:
             self._pty.resize(cols, rows)
         for viewer in self._viewers:

@@ -40,6 +40,7 @@ async def keep(stage: Stage) -> None:
         if wants_checks and outcome.ending == "finished" and files.bundle.stat().st_size:
             write_message(files.saved_outcome, outcome)
             outcome = await _check(stage, outcome)
+    stage.hub.recorder.close()
     write_message(files.outcome, replace(outcome, thread_id=stage.thread_id))
     await stage.hub.close("session ended")
 

@@ -81,8 +81,8 @@ class Screen:
             output = QUERY.sub(b"", output)
         return head + output
 
-    def snapshot(self) -> bytes:
-        return snapshot(self._terminal)
+    def snapshot(self, *, history: bool = True) -> bytes:
+        return snapshot(self._terminal, history=history)
 
     def flowing_text(self) -> bytes:
         return flowing_text(self._terminal)

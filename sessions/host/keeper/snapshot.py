@@ -21,14 +21,16 @@ ORIGIN_MODE = 6
 SCREEN_STATE = ("cursor", "style", "kitty_keyboard", "charsets")
 
 
-def snapshot(terminal: Terminal) -> bytes:
+def snapshot(terminal: Terminal, *, history: bool = True) -> bytes:
     """For a viewer of the same size."""
     if terminal.get("active_screen", "int") == lib.GHOSTTY_TERMINAL_SCREEN_PRIMARY:
-        picture = _primary_screen(terminal)
+        picture = _primary_screen(terminal, history)
+    elif not history:
+        picture = ENTER_ALTERNATE + BLANK_SCREEN + draw_rows(terminal).encode()
     else:
         with _copy(terminal) as beneath:  # Looking under the alternate screen discards it.
             beneath.feed(LEAVE_ALTERNATE)
-            picture = _primary_screen(beneath) + _state(beneath, screen=("cursor",))
+            picture = _primary_screen(beneath, history) + _state(beneath, screen=("cursor",))
         picture += ENTER_ALTERNATE + BLANK_SCREEN + draw_rows(terminal).encode()
     modes = ACTING_MODES.sub(b"", _state(terminal, ("modes", "tabstops")))
     region = _state(terminal, ("scrolling_region", "keyboard"))
@@ -46,10 +48,10 @@ def flowing_text(terminal: Terminal) -> bytes:
     return text + b"\x1b[0m\r\n" if text else b""
 
 
-def _primary_screen(terminal: Terminal) -> bytes:
+def _primary_screen(terminal: Terminal, with_history: bool) -> bytes:
     cols, rows = terminal.size
     history = b""
-    if count := terminal.get("scrollback_rows", "size_t"):
+    if with_history and (count := terminal.get("scrollback_rows", "size_t")):
         lines = _select(terminal, (0, 0), (cols - 1, count - 1), "history")
         # Then scroll it all off the screen, with the blank lines that the formatter trims.
         blank = _blank_rows_ending(terminal, count)

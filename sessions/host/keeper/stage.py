@@ -44,7 +44,7 @@ class Stage:
         self.thread_id = (
             self.files.thread.read_text() if self.files.thread.exists() else self.job.thread_id
         )
-        self.hub = Hub()
+        self.hub = Hub(self.files.recording, elapsed=time.time() - self.files.job.stat().st_mtime)
         self.control = Control(self.files, self._status)
         self._watchdog = Watchdog(
             sandbox, self.hub.activity, lambda: self.control.steering.extensions

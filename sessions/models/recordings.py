@@ -1,0 +1,54 @@
+from typing import Any
+
+from django.db import models
+
+from sessions.models.sessions import Session
+
+
+class Chapter(models.Model):
+    """A stretch of a terminal's recording. Its events are in storage."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="chapters", db_index=False)
+    starts = models.FloatField(help_text="In seconds from the session's start.")
+    ends = models.FloatField()
+
+    class Meta:
+        ordering = ["starts"]
+        constraints = [
+            models.UniqueConstraint(fields=["session", "starts"], name="each_chapter_once")
+        ]
+
+    def __str__(self) -> str:
+        return f"{Session.key_for(self.session_id)} from {self.starts} s"
+
+    @property
+    def stored_as(self) -> str:
+        return f"sessions/{Session.key_for(self.session_id)}/recording/{self.starts:.3f}.gz"
+
+
+class ChapterText(models.Model):
+    """What a chapter shows, in a table of SQLite's full-text engine that a migration makes."""
+
+    chapter = models.OneToOneField(
+        Chapter, models.CASCADE, primary_key=True, db_column="rowid", related_name="words"
+    )
+    text = models.TextField()
+
+    class Meta:
+        managed = False
+        db_table = "fleet_sessions_chapter_text"
+
+    def __str__(self) -> str:
+        return f"the text of {self.chapter}"
+
+
+class Matches(models.Lookup[str]):
+    lookup_name = "matches"
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[Any, ...]]:
+        column, _ = self.process_lhs(compiler, connection)
+        query, parameters = self.process_rhs(compiler, connection)
+        return f"{column} MATCH {query}", tuple(parameters)
+
+
+ChapterText._meta.get_field("text").register_lookup(Matches)
