@@ -30,6 +30,10 @@ WHOLE_BINARY_MESSAGE, MASKED = 0x82, 0x80  # RFC 6455, section 5.2.
 
 
 class BoundedRequest(WebRequest):
+    def __init__(self, *arguments: Any) -> None:
+        # Django reads forms. Twisted would parse each one first, and refuses one with no fields.
+        super().__init__(*arguments, parsePOSTFormSubmission=False)
+
     def gotLength(self, length: int | None) -> None:
         super().gotLength(length)
         self._limit(length or 0)

@@ -5,6 +5,7 @@ import { refreshInbox, setTitle } from "./inbox.js";
 import { keepConnected } from "./socket.js";
 
 const OUTPUT_DELAY_MS = 1000; // Terminals' last lines change all the time, and are never urgent.
+const RELOAD_DELAY_MS = 400; // If this page did the deleting, its own reply leads elsewhere.
 const CLOCK_MS = 60_000; // Keeps "5m ago" true.
 
 const prefixes = document.body.dataset.topics.split(" ").filter(Boolean);
@@ -13,6 +14,7 @@ let stale = false;
 let refreshing = false;
 let held = false;
 let outputTimer = null;
+let reloadTimer = null;
 
 const callbacks = {
   beforeNodeMorphed(shown, fresh) {
@@ -54,7 +56,8 @@ async function morphPage() {
   if (!regions.length) return;
   const response = await fetch(location.href);
   // Signed out, or no longer allowed to see this: the real page says which.
-  if (response.redirected || response.status === 403 || response.status === 404) location.reload();
+  const gone = response.redirected || response.status === 403 || response.status === 404;
+  if (gone) reloadTimer ??= setTimeout(() => location.reload(), RELOAD_DELAY_MS);
   if (!response.ok || response.redirected) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (held) {
@@ -104,3 +107,8 @@ keepConnected(document.body.dataset.liveSocket, {
 
 document.addEventListener("visibilitychange", () => stale && refresh());
 setInterval(refresh, CLOCK_MS);
+addEventListener("beforeunload", () => {
+  clearTimeout(reloadTimer);
+  reloadTimer = 0;
+});
+addEventListener("pageshow", () => (reloadTimer = null));

@@ -4,7 +4,13 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.model import Pause, run, say
+from tests.support.repos import PNG
 
+PASTE = """(field, bytes) => {
+  const clipboardData = new DataTransfer();
+  clipboardData.items.add(new File([new Uint8Array(bytes)], "image.png", { type: "image/png" }));
+  field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+}"""
 MARKUP = "<img src=x onerror=\"document.title='hacked'\">"
 
 
@@ -159,3 +165,24 @@ def test_markup_stays_text_and_every_page_fits_a_phone(board, server, repo, mode
         expect(board.locator("main")).to_contain_text("<img src=x")
         assert board.locator("main img, main a[href^=javascript]").count() == 0, path
         assert board.evaluate("document.documentElement.scrollWidth") <= 375, path
+
+
+def test_a_pasted_image_goes_with_the_card_which_can_be_archived_and_deleted(board, server, repo):
+    board.reload()
+    board.keyboard.press("c")
+    prompt = board.get_by_label("What should the agent do?")
+    prompt.fill("Make it look like this")
+    prompt.evaluate(PASTE, list(PNG))
+    board.get_by_role("button", name="Add to Todo").click()
+    board.get_by_role("link", name="Make it look like this").click()
+    expect(board.get_by_role("img", name="Image 1")).to_have_js_property("naturalWidth", 1)
+    key = board.url.rpartition("/")[2]
+
+    board.get_by_role("link", name="Edit").click()
+    board.get_by_role("button", name="Archive").click()
+    expect(board.locator(".events")).to_contain_text("Archived")
+    board.get_by_role("link", name="Edit").click()
+    board.get_by_role("button", name="Delete").click()
+
+    expect(board).to_have_url(f"{server.url}/app")
+    assert server.api.get(f"/api/cards/{key}").status_code == 404

@@ -6,8 +6,9 @@ import pytest
 from django.utils import timezone
 
 from admin_policy.repos import enable_repo
-from cards.models import Card
-from sessions.models import Workspace
+from cards.models import Card, Run
+from cards.scheduler import settle_stalls
+from sessions.models import Session, Workspace
 from sessions.wire.orders import WorkflowSource
 from sessions.workflows import record_workflow
 
@@ -191,3 +192,15 @@ def test_a_pull_requests_card_is_never_pushed_without_asking_github(owner, host,
     reply = owner.send("post", f"/api/cards/{key}/actions", action="approve")
 
     assert "needs a GitHub token" in reply.json()["error"]
+
+
+@pytest.mark.parametrize(("stall_ms", "status"), [(60_000, "stalled"), (600_000, "running")])
+def test_a_repo_says_how_long_silence_may_last(owner, repo, running, stall_ms, status):
+    set_workflow(repo, f"stall_ms: {stall_ms}")
+    key, earlier = running()[0], timezone.now() - timedelta(minutes=3)
+    Session.objects.update(heartbeat_at=earlier)
+    Run.objects.update(pulsed_at=earlier)
+
+    settle_stalls(awake_since=earlier)
+
+    assert owner.card(key)["run"]["status"] == status
