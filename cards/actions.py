@@ -155,9 +155,7 @@ def _move(card: Card, lane: Lane, ask: Ask) -> None:
     else:
         card.hold_deliveries()
         put_in_lane(card, lane, actor=ask.actor)
-        if lane == Lane.DONE and card.run and card.run.status == RunStatus.REVIEW:
-            card.run.status = RunStatus.COMPLETED
-            card.run.save()
+        if lane == Lane.DONE and scheduler.complete_reviewed_run(card):
             log_event(card, "run completed", actor=ask.actor)
 
 

@@ -173,6 +173,15 @@ def end_run(
     start_queued_runs()
 
 
+def complete_reviewed_run(card: Card) -> bool:
+    """Says whether it had a run that was waiting for review."""
+    if card.run is None or card.run.status != RunStatus.REVIEW:
+        return False
+    card.run.status = RunStatus.COMPLETED
+    card.run.save()
+    return True
+
+
 def pause_run(card: Card, reason: str, until: datetime | None = None) -> None:
     """Give up the slot, and queue the rest of the work. With no time, a budget holds it back."""
     assert card.run

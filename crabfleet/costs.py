@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from django.db.models.functions import TruncDate
-from django.utils import timezone
 
 from admin_policy.models import User
 from cards.models import Card
 from sessions.models import Usage
-from sessions.spending import Total, totals_by
+from sessions.spending import Total, start_of_today, totals_by
 
 DAYS = 30
 MAX_ROWS = 50
@@ -26,7 +25,7 @@ class Costs:
 
 def costs_for(user: User) -> Costs:
     """An owner sees everyone's sums, but like anyone else only the cards that they can open."""
-    today = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
+    today = start_of_today()
     days = [today - timedelta(days=ago) for ago in reversed(range(DAYS))]
     usage = Usage.objects.filter(time__gte=days[0])
     if not user.is_staff:

@@ -115,9 +115,12 @@ def over_budget(usage: QuerySet[Usage], budget: Decimal | None, whose: str) -> s
     return f"{whose} budget of {dollars(budget)} is spent." if total.known_cost >= budget else ""
 
 
+def start_of_today() -> datetime:
+    return timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
+
+
 def over_daily_budget(user: User) -> str:
-    midnight = timezone.now().replace(hour=0, minute=0, second=0, microsecond=0)
-    today = Usage.objects.filter(session__owner=user, time__gte=midnight)
+    today = Usage.objects.filter(session__owner=user, time__gte=start_of_today())
     return over_budget(today, Policy.current().daily_budget, "Today's")
 
 

@@ -20,6 +20,7 @@ from cards.models import Card, Delivery, MergeTurn
 from sessions.models import SavedWork
 
 DISABLED = "merging is disabled here; approve to finish the card"
+WAITING_FOR_CHECKS = "waiting for checks"
 TURN = timedelta(minutes=2)
 # In polls: how long GitHub gets to notice a push, CI to announce itself, and a check to finish.
 HEAD_PATIENCE, CI_PATIENCE, CHECK_PATIENCE = 3, 10, 240
@@ -141,7 +142,7 @@ def _towards_merge(
 
     if "pending" in states or proposal.conflicts is None:
         if _is_within(delivery.checks_changed_at or delivery.pushed_at, polls(CHECK_PATIENCE)):
-            return Step("wait", "waiting for checks")
+            return Step("wait", WAITING_FOR_CHECKS)
         return Step("block", "its checks have made no progress for a long time")
     if "passed" not in states:
         if host.settles and _is_within(delivery.pushed_at, polls(CI_PATIENCE)):

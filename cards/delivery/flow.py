@@ -20,7 +20,14 @@ from cards import scheduler
 from cards.access import lock_card
 from cards.delivery import repair
 from cards.delivery.code_hosts import Obstacle
-from cards.delivery.decisions import Step, code_host, next_step, polls, reason_not_to_push
+from cards.delivery.decisions import (
+    WAITING_FOR_CHECKS,
+    Step,
+    code_host,
+    next_step,
+    polls,
+    reason_not_to_push,
+)
 from cards.history import log_event, put_in_lane
 from cards.models import Card, Delivery, Lane, RunStatus
 from sessions.models import SavedWork
@@ -232,9 +239,7 @@ def _apply(card: Card, delivery: Delivery, step: Step, when_stuck: State = State
             log_event(card, f"{pull} was merged")
             record_audit("card.merged", actor=None, target=card, detail=f"{card.repo} {card.work}")
         _set(card, delivery, State.MERGED if step.kind == "merged" else State.IDLE, "", Lane.DONE)
-        if card.run and card.run.status == RunStatus.REVIEW:
-            card.run.status = RunStatus.COMPLETED
-            card.run.save()
+        scheduler.complete_reviewed_run(card)
 
 
 def _set(card: Card, delivery: Delivery, state: State, reason: str, lane: Lane) -> None:
@@ -246,7 +251,7 @@ def _set(card: Card, delivery: Delivery, state: State, reason: str, lane: Lane) 
     delivery.state, delivery.reason = state, reason
     watched = delivery.is_wanted or (state != State.MERGED and delivery.pull_number)
     settling = state == State.UNDER_WAY and not (
-        settings.GITHUB_WEBHOOK_SECRET and reason == "waiting for checks"
+        settings.GITHUB_WEBHOOK_SECRET and reason == WAITING_FOR_CHECKS
     )
     delivery.next_check_at = timezone.now() + polls(1 if settling else SLOWLY) if watched else None
     delivery.save()
