@@ -18,6 +18,19 @@ class Problem(ValueError):
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")
         self.line = line
+        self.cause = cause
+
+
+def decoded(content: bytes) -> str:
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Problem(line, "the file must be saved as UTF-8") from None
+    text = re.sub(r"\r\n?", "\n", text)
+    if "\0" in text:
+        raise Problem(text.count("\n", 0, text.index("\0")) + 1, "the file has a NUL character")
+    return text
 
 
 def line_of(node: Node) -> int:
@@ -80,7 +93,8 @@ def find(root: MappingNode, name: str) -> Node | None:
     return dotted or nested
 
 
-def _entry(mapping: Node | None, name: str) -> Node | None:
+def entries(mapping: Node | None) -> Iterator[tuple[Node, Node]]:
+    """A mapping's keys and values, then those that it merges in with `<<`."""
     pending, visited = [mapping], set()
     while pending:
         node = pending.pop()
@@ -88,13 +102,14 @@ def _entry(mapping: Node | None, name: str) -> Node | None:
             continue
         visited.add(node)
         for key, value in node.value:
-            if key.value == name:
-                found: Node = value
-                return found
+            yield key, value
             if key.tag == MERGE_TAG:
                 merged = value.value if isinstance(value, yaml.SequenceNode) else [value]
                 pending.extend(reversed(merged))
-    return None
+
+
+def _entry(mapping: Node | None, name: str) -> Node | None:
+    return next((value for key, value in entries(mapping) if key.value == name), None)
 
 
 def _check_depth(source: str) -> None:
