@@ -1,0 +1,3 @@
+from crabfleet.crab.main import main
+
+main()
