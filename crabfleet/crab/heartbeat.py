@@ -71,7 +71,7 @@ def _spawn(home: Home) -> int:
     detached = 0
     if sys.platform == "win32":
         detached = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    with (home.folder / "heartbeat.log").open("wb") as log:
+    with (home.folder / "heartbeat.log").open("ab") as log:
         return subprocess.Popen(
             # -P and a neutral folder: no module of a repo's may be imported.
             [sys.executable, "-P", "-m", "crabfleet.crab.heartbeat"],

@@ -9,9 +9,10 @@ from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from admin_policy.text import one_line
 from sessions import front_matter
-from sessions.front_matter import Problem, line_of
+from sessions.front_matter import MERGE_TAG, Problem, line_of
 from sessions.workflow_file import NULL_TAG, SWITCHES
 
+MAX_KEYS = 100
 MAX_TEXT = 500
 MAX_TARGET = 1000
 SURROGATE_PAIR = re.compile(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}")
@@ -30,7 +31,11 @@ class Fields:
         self.is_bare = isinstance(node, ScalarNode)
         self._seen = {} if seen is None else seen  # So that an alias is read once.
         self._values: dict[str, Node] = {"name": node} if node and self.is_bare else {}
-        for key, value in front_matter.entries(node):
+        for count, (key, value) in enumerate(front_matter.entries(node), 1):
+            is_long_merge = key.tag == MERGE_TAG and len(value.value) > MAX_KEYS
+            if count > MAX_KEYS or is_long_merge:  # Merges could multiply the work.
+                note(Problem(self.line, f"a mapping may have at most {MAX_KEYS} keys"))
+                break
             if isinstance(key, ScalarNode) and value.tag != NULL_TAG:
                 self._values.setdefault(re.sub(r"[ -]", "_", key.value[:40].strip().lower()), value)
 

@@ -193,6 +193,7 @@ def test_a_file_as_people_type_it_reads_the_same(root, manifest, retype):
         ("MANIFEST.json", "[" * 100_000, 1, "nested"),
         ("MANIFEST.yaml", "a: " + "[" * 40, 1, "nested"),
         ("MANIFEST.yaml", "#" * 300_000, 1, "larger than 256 KiB"),
+        ("MANIFEST.yaml", "".join(f"k{n}: 1\n" for n in range(101)), 1, "at most 100 keys"),
         ("MANIFEST.yaml", "name: a\nname: b", 2, "set twice"),
         ("MANIFEST.yaml", "\nname: [a]", 2, "single value"),
         ("TICK.md", "---\nheartbeat: 0\n---\n", 2, "whole number"),

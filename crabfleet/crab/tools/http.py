@@ -18,7 +18,7 @@ def call(tool: Tool, arguments: list[str], seconds: float) -> ToolResult:
     except TimeoutError:
         return ToolResult(TIMED_OUT, body.text, timed_out=True)
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-        raise Refused(f"{tool.endpoint}: {error or type(error).__name__}") from None
+        raise Refused(f"{tool.endpoint}: {str(error) or type(error).__name__}") from None
     failed = not httpx.codes.is_success(status)
     stderr = f"crab: {tool.endpoint} answered {status}\n" if failed else ""
     return ToolResult(int(failed), body.text, stderr, http_status=status, truncated=body.truncated)

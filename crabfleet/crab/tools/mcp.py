@@ -1,5 +1,6 @@
 import asyncio
 import json
+import logging
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from sessions.manifests.shapes import Tool
 
 
 def call(root: Path, tool: Tool, arguments: list[str], seconds: float) -> ToolResult:
+    logging.disable()  # The SDK would log what a server sent straight to the terminal.
     reading, writing = os.pipe()
     stdout, stderr = Capture(), script.Drain(os.fdopen(reading, "rb", buffering=0))
     code, failure = CANNOT_RUN, ""
