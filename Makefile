@@ -2,16 +2,18 @@ PYTHON ?= python3
 UV := .tools/uv
 SYNC := $(UV) sync --frozen --inexact --quiet --python $(PYTHON)
 
-.PHONY: run test lint bench bench-board bench-recordings dev
+.PHONY: run test test-slow lint bench bench-board bench-recordings dev
 
 run: $(UV)
 	@echo "Installing Crabfleet into .venv (the first time downloads about 200 MB)"
 	@$(SYNC) --no-dev
 	@exec .venv/bin/crabfleet up $(ARGS)
 
-test: dev
+test: MARKS := not slow
+test-slow: MARKS := slow
+test test-slow: dev
 	@scripts/install_test_tools.sh
-	.venv/bin/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	.venv/bin/pytest --numprocesses 3 --dist loadfile -m "$(MARKS)" $(ARGS)
 
 lint: dev
 	.venv/bin/ruff check .

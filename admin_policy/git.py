@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from admin_policy.text import one_line
 
@@ -55,14 +56,18 @@ def git_environment(config: Mapping[str, str] | None = None) -> dict[str, str]:
 
 
 def start_git(
-    *arguments: str, repository: Path | None = None, config: Mapping[str, str] | None = None
+    *arguments: str,
+    repository: Path | None = None,
+    config: Mapping[str, str] | None = None,
+    stdin: IO[bytes] | int = subprocess.DEVNULL,
+    stdout: int = subprocess.PIPE,
 ) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
         ["git", *([f"--git-dir={repository}"] if repository else []), *arguments],
         cwd="/",
         env=git_environment(config),
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
+        stdin=stdin,
+        stdout=stdout,
         stderr=subprocess.PIPE,
         start_new_session=True,  # With no terminal, ssh cannot stop to ask a question.
         umask=0o022,  # Sandboxes read mirrors as another user.
@@ -74,11 +79,16 @@ def git(
     repository: Path | None = None,
     config: Mapping[str, str] | None = None,
     timeout: float = TRANSFER_TIMEOUT,
+    stdin: IO[bytes] | str = "",
+    stdout: int = subprocess.PIPE,
 ) -> str:
-    with start_git(*arguments, repository=repository, config=config) as process:
+    source, text = (subprocess.PIPE, stdin.encode()) if isinstance(stdin, str) else (stdin, None)
+    with start_git(
+        *arguments, repository=repository, config=config, stdin=source, stdout=stdout
+    ) as process:
         _running.add(process)
         try:
-            output, complaint = process.communicate(timeout=timeout)
+            output, complaint = process.communicate(text, timeout)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             raise GitError(f"no answer within {timeout:.0f} seconds") from None
@@ -86,7 +96,7 @@ def git(
             _running.discard(process)
     if process.returncode:
         raise GitError(_explanation(complaint.decode(errors="replace")))
-    return output.decode(errors="replace")
+    return (output or b"").decode(errors="replace")
 
 
 def end_running_commands() -> None:
@@ -154,16 +164,34 @@ class Remote:
         repository: Path | None = None,
     ) -> str:
         """Run `ls-remote`, `fetch` or `push` against this remote."""
-        config = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
-        if self.token and self.url.startswith(("http://", "https://")):
-            login = self.token if ":" in self.token else f"x-access-token:{self.token}"
-            header = f"Authorization: Basic {base64.b64encode(login.encode()).decode()}"
-            config[f"http.{self.url}.extraHeader"] = header
         if self.is_local:
             service = "receive-pack" if command == "push" else "upload-pack"
             options = [*options, f"--{service}={self._local_service(service)}"]
         arguments = [command, *options, "--", self.url, *refs]
-        return git(*arguments, repository=repository, config=config, timeout=timeout)
+        return git(*arguments, repository=repository, config=self._config(), timeout=timeout)
+
+    def lfs(self, *arguments: str, repository: Path, stdin: str = "") -> None:
+        """Run git-lfs with this remote as `origin`."""
+        origin = {"remote.origin.url": Path(self.url).as_uri() if self.is_local else self.url}
+        config = self._config() | origin | {"lfs.locksverify": "false"}
+        git(
+            "lfs",
+            *arguments,
+            repository=repository,
+            config=config,
+            stdin=stdin,
+            stdout=subprocess.DEVNULL,
+        )
+
+    def _config(self) -> dict[str, str]:
+        config = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
+        if self.token and self.url.startswith(("http://", "https://")):
+            login = self.token if ":" in self.token else f"x-access-token:{self.token}"
+            header = f"Authorization: Basic {base64.b64encode(login.encode()).decode()}"
+            # LFS is under the address with ".git", whether or not the repo's own has it.
+            for url in (self.url, f"{self.url.removesuffix('.git')}.git"):
+                config[f"http.{url}.extraHeader"] = header
+        return config
 
     def _local_service(self, service: str) -> str:
         # A repository set to `updateInstead` would otherwise let a push rewrite its working tree.

@@ -44,6 +44,11 @@ def clean_choice(value: str | None, name: str, choices: Collection[str], default
     raise BadInput(f"{name} must be one of {', '.join(choices)}, not “{one_line(wanted, 40)}”")
 
 
+def whole_number(text: str | None, default: int = 0) -> int:
+    """For a value in a link or a hidden field, which nobody types."""
+    return int(text) if text and text.isascii() and text.isdecimal() and len(text) < 19 else default
+
+
 def _check(text: str, name: str, required: bool) -> None:
     if required and not text:
         raise BadInput(f"{name} is required")

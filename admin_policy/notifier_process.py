@@ -1,6 +1,6 @@
 """The program that sends one notification under guard, and prints the cause if it fails.
 
-An audit hook cannot be removed, so it gets a process of its own. Imports nothing of ours.
+An audit hook cannot be removed, so it gets a process of its own. Imports no Django.
 """
 
 import json
@@ -13,33 +13,14 @@ import sys
 import sysconfig
 from contextlib import redirect_stdout
 from io import StringIO
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from pathlib import Path
 from typing import Any
+
+from admin_policy.networks import may_reach
 
 SENDING = ("socket.connect", "socket.sendto", "socket.sendmsg")
 STARTING = ("subprocess.Popen", "os.system", "os.exec", "os.fork", "os.posix_spawn", "os.spawn")
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-NAT64 = ip_network("64:ff9b::/96")
-GLOBAL_IPV6 = ip_network("2000::/3")
-# Some Python releases call these global: protocol assignments, and tunnels to any IPv4 address.
-NOT_GLOBAL = [ip_network(n) for n in ("192.0.0.0/24", "192.88.99.0/24", "2002::/16", "3fff::/20")]
-
-
-def may_reach(host: str, allowed_networks: list[str]) -> bool:
-    """A name is refused, since it could resolve differently once it has been checked."""
-    try:
-        address = ip_address(host)
-    except ValueError:
-        return False
-    if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in NAT64):
-        address = IPv4Address(address.packed[-4:])
-    if any(address in ip_network(network, strict=False) for network in allowed_networks):
-        return True
-    if address.version == 6 and address not in GLOBAL_IPV6:
-        return False
-    is_special = address.is_multicast or any(address in network for network in NOT_GLOBAL)
-    return address.is_global and not is_special
 
 
 class Guard:

@@ -1,12 +1,14 @@
 """Changes to people: arriving from GitHub, being checked again, and what they set themselves."""
 
+from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
-from django.db import transaction
-from django.db.models import ManyToOneRel, Q
+from django.db import IntegrityError, transaction
+from django.db.models import ManyToOneRel, Q, QuerySet
 from django.utils import timezone
 
 from admin_policy import allowlist, feed, tokens
@@ -85,9 +87,16 @@ def _hand_over(giver: User, heir: User) -> None:
     # Everything that has an owner, in whichever app.
     for relation in User._meta.get_fields(include_hidden=True):
         if isinstance(relation, ManyToOneRel) and relation.field.name == "owner":
-            relation.field.model._default_manager.filter(owner=giver).update(owner=heir)
+            _give(relation.field.model._default_manager.filter(owner=giver), heir)
     record_audit("bootstrap.handed_over", actor=giver, target=heir)
     feed.announce(feed.ACCESS)
+
+
+def _give(rows: QuerySet[Any], heir: User) -> None:
+    """Where a person can have only one of something, the heir's own wins."""
+    for pk in list(rows.values_list("pk", flat=True)):
+        with suppress(IntegrityError), transaction.atomic():
+            rows.filter(pk=pk).update(owner=heir)
 
 
 def claim_due_checks() -> list[int]:

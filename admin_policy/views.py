@@ -12,11 +12,12 @@ from django.views.decorators.http import require_POST
 
 from admin_policy import notifications, people, policy, tokens
 from admin_policy.errors import BadInput, Forbidden, Refusal
+from admin_policy.inputs import clean_choice, whole_number
 from admin_policy.models import Credential, Provider
 from admin_policy.signin import oauth
 from admin_policy.signin.requests import SignedInRequest
 
-MODEL_KEY = Credential.Kind.OPENAI
+MODEL_KEYS = [kind for kind in Credential.Kind if kind != Credential.Kind.GITHUB]
 
 
 def _save_author(request: SignedInRequest) -> str:
@@ -26,19 +27,25 @@ def _save_author(request: SignedInRequest) -> str:
     return "Saved. New sessions commit under that name."
 
 
+def _kind(request: SignedInRequest) -> str:
+    return clean_choice(request.POST.get("kind"), "kind", MODEL_KEYS, Credential.Kind.OPENAI)
+
+
 def _save_key(request: SignedInRequest) -> str:
-    policy.set_credential(MODEL_KEY, request.POST.get("key", ""), actor=request.user, personal=True)
+    policy.set_credential(
+        _kind(request), request.POST.get("key", ""), actor=request.user, personal=True
+    )
     return "Key saved."
 
 
 def _remove_key(request: SignedInRequest) -> str:
-    for credential in request.user.credentials.filter(kind=MODEL_KEY):
+    for credential in request.user.credentials.filter(kind=_kind(request)):
         policy.remove_credential(credential, actor=request.user)
     return "Key removed."
 
 
 def _revoke_token(request: SignedInRequest) -> str:
-    tokens.revoke_token(_number(request, "token"), actor=request.user)
+    tokens.revoke_token(whole_number(request.POST.get("token")), actor=request.user)
     return "Token revoked."
 
 
@@ -48,7 +55,7 @@ def _add_target(request: SignedInRequest) -> str:
 
 
 def _remove_target(request: SignedInRequest) -> str:
-    notifications.remove_target(_number(request, "target"), actor=request.user)
+    notifications.remove_target(whole_number(request.POST.get("target")), actor=request.user)
     return "Removed."
 
 
@@ -56,11 +63,6 @@ def _test_targets(request: SignedInRequest) -> str:
     if errors := notifications.notify(request.user, settings.LABEL, "This is a test."):
         raise BadInput(f"the test was not delivered: {errors[0]}")
     return "Test sent."
-
-
-def _number(request: SignedInRequest, name: str) -> int:
-    digits = request.POST.get(name, "")[:18]
-    return int(digits) if digits.isdecimal() else 0
 
 
 CHANGES: dict[str, Callable[[SignedInRequest], str]] = {
@@ -90,8 +92,10 @@ def settings_page(request: SignedInRequest) -> HttpResponse:
     except Refusal as refusal:
         context["refusal"], status = str(refusal), refusal.status
     context |= {
-        "own_key": user.credentials.filter(kind=MODEL_KEY).first(),
-        "has_shared_key": Credential.is_set(MODEL_KEY),
+        "keys": [
+            (kind, user.credentials.filter(kind=kind).first(), Credential.is_set(kind))
+            for kind in MODEL_KEYS
+        ],
         "tokens": tokens.tokens_of(user),
         "offers_github": bool(settings.GITHUB_CLIENT_ID),
     }

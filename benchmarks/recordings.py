@@ -12,6 +12,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from benchmarks import recording_cost
 from benchmarks.board import ROUNDS, answer_time, report
 from benchmarks.terminal import sample_text
 from tests.support.browser import launch
@@ -87,6 +88,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     seed = parser.parse_args().seed
+    recording_cost.measure(seed)
     with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
         server.enable(make_repo(Path(folder, "shop")))
         program = f"import django, benchmarks.recordings as own; django.setup(); own.fill({seed})"

@@ -17,7 +17,7 @@ from cards import images, recurrence, scheduler
 from cards.access import lock_card
 from cards.history import log_event
 from cards.models import Card, Lane
-from sessions.agents import AGENTS
+from sessions import catalogue
 from sessions.models import Workflow
 
 MAX_TITLE = 140
@@ -116,10 +116,13 @@ def _fill(card: Card, fields: dict[str, Any]) -> None:
         "source": Card.Source.values,
         "runtime": Card.Runtime.values,
         "policy": Card.Policy.values,
-        "agent": list(AGENTS),
     }.items():
         if name in fields:
             setattr(card, name, clean_choice(fields[name], name, choices, default=choices[0]))
+    if "agent" in fields:
+        card.agent = catalogue.clean_agent(fields["agent"], for_cards=True)
+    if "model" in fields:
+        card.model = catalogue.clean_model(fields["model"])
     if "review_first" in fields:
         card.review_first = bool(fields["review_first"])
     if "budget" in fields:

@@ -1,11 +1,13 @@
 """Limits and choices are checked by the actions, which the API uses too."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
 
 from admin_policy.pages import RepoField
 from cards.models import Card
+from sessions import catalogue
 
 POLICIES = [("", "As the repo's CRABBOX.md says"), *Card.Policy.choices]
 UNITS = {86_400_000: "days", 3_600_000: "hours", 60_000: "minutes"}
@@ -23,6 +25,8 @@ class CardForm(forms.Form):
     )
     repo = RepoField()
     policy = forms.ChoiceField(label="Delivery", choices=POLICIES, required=False)
+    agent = forms.ChoiceField(choices=partial(catalogue.choices, for_cards=True), required=False)
+    model = _text("Model", "The agent's default")
     branch = _text("Start from branch", "The default branch")
     title = _text("Title", "The prompt's first line")
     depends_on = _text("Start after", "CY-101, CY-102")
@@ -42,7 +46,15 @@ class CardForm(forms.Form):
         return {
             **{
                 name: getattr(card, name)
-                for name in ("prompt", "branch", "title", "budget", "review_first")
+                for name in (
+                    "prompt",
+                    "branch",
+                    "title",
+                    "agent",
+                    "model",
+                    "budget",
+                    "review_first",
+                )
             },
             "repo": card.repo.name,
             "policy": "" if card.policy_is_default else card.policy,

@@ -29,13 +29,18 @@ def obstacle_for(card: Card) -> str:
         return f"repo blocked by allowlist: {card.repo}"
     if not (card.owner.is_active and card.owner.is_maintainer):
         return f"{card.owner} is no longer allowed to run agents here"
-    return session_actions.obstacle_to_start(card.run.runtime, card.owner, needs_model=True)
+    return session_actions.obstacle_to_start(
+        card.run.runtime, card.owner, card.agent, for_cards=True
+    )
 
 
 def open_session(card: Card) -> None:
     run = card.run
     assert run
     run.workspace = workspace = run.workspace or _new_workspace(card, run)
+    if workspace.sessions.order_by("id").values_list("agent", flat=True).last() != card.agent:
+        workspace.thread_id = ""  # One agent cannot continue another's conversation.
+        workspace.save(update_fields=["thread_id"])
     # An agent that never heard the card needs it as well as the follow-up.
     briefing = [] if workspace.thread_id else [card.prompt]
     last = (
@@ -50,6 +55,7 @@ def open_session(card: Card) -> None:
         workspace=workspace,
         runtime=run.runtime,
         agent=card.agent,
+        model=card.model,
         prompt="\n\n".join(filter(None, [*briefing, run.message])),
         images=list(images.order_by("id").values_list("stored_as", flat=True)),
         wants_review=card.review_first,

@@ -19,7 +19,7 @@ from sessions import spending
 from sessions.actions import stop_requested
 from sessions.agents.limits import limit_in_notice
 from sessions.models import SavedWork, Session, Workflow
-from sessions.reports import session_blocked, session_ended, session_started
+from sessions.reports import sandbox_pushed, session_blocked, session_ended, session_started
 from sessions.wire.job import Outcome
 from sessions.wire.orders import Limit
 from sessions.workflows import workflow_changed
@@ -45,6 +45,11 @@ def fail_without_sandbox(session: Session, **kwargs: Any) -> None:
     if card := _card_working_in(session):
         lane = Lane.REVIEW if card.work else Lane.TODO
         scheduler.end_run(card, RunStatus.FAILED, lane, error=session.problem)
+
+
+@receiver(sandbox_pushed)
+def wait_for_new_checks(session: Session, **kwargs: Any) -> None:
+    Delivery.objects.filter(workspace=session.workspace).update(pushed_at=None)
 
 
 @receiver(stop_requested)

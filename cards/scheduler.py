@@ -41,6 +41,9 @@ def queue_run(
     # With nothing saved and nothing said, there is nothing to continue.
     if workspace and not (card.work or workspace.thread_id or workspace.is_in_use()):
         workspace = None
+    if workspace and workspace.removal:
+        log_event(card, "its earlier workspace is past its date, so the agent starts afresh")
+        workspace = None
     if previous and not workspace:
         card.hold_deliveries()
     runtime, reason = select_runtime(card)
@@ -204,9 +207,7 @@ def settle_stalls(awake_since: datetime) -> None:
             card = lock_card(card_id)
             stall_ms = Workflow.settings_of(card.repo).stall_ms
             patience = (
-                max(timedelta(milliseconds=min(stall_ms, 10**12)), SOONEST_STALL)
-                if stall_ms
-                else STALL_AFTER
+                max(timedelta(milliseconds=stall_ms), SOONEST_STALL) if stall_ms else STALL_AFTER
             )
             if (
                 card.run

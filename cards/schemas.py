@@ -186,6 +186,7 @@ class CardOut(Shape):
     runtime: str
     policy: str
     agent: str
+    model: str
     mode: str = "solo"
     depends_on: list[str]
     review_first: bool
@@ -211,7 +212,17 @@ class CardOut(Shape):
     @classmethod
     def of(cls, card: Any) -> Self:
         """Takes a card from `for_listing`: long texts are excerpts, and there is no patch."""
-        copied = ["title", "source", "runtime", "policy", "agent", "lane", "review_first", "budget"]
+        copied = [
+            "title",
+            "source",
+            "runtime",
+            "policy",
+            "agent",
+            "model",
+            "lane",
+            "review_first",
+            "budget",
+        ]
         times = [
             "created_at",
             "updated_at",
@@ -294,6 +305,7 @@ class CardIn(Shape):
     runtime: str | None = None
     policy: str | None = None
     agent: str | None = None
+    model: str | None = None
     mode: str | None = None
     schedule: Any = None
     depends_on: list[str] | None = None

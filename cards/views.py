@@ -6,13 +6,15 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from admin_policy.models import Credential, Repo, Role
+from admin_policy.inputs import whole_number
+from admin_policy.models import Repo, Role
 from admin_policy.pages import done, go_to, refusals_shown_on, render_form
 from admin_policy.signin.requests import SignedInRequest
 from cards import actions, board, editing, images, reviewing
 from cards.access import access_card
 from cards.forms import CardForm
 from cards.models import Card, Lane
+from sessions import catalogue
 from sessions.access import Access, access_session
 from sessions.models import Usage, Workflow
 from sessions.spending import Total, totals_by
@@ -28,8 +30,7 @@ CONFIRMATIONS = {
 
 
 def board_page(request: SignedInRequest) -> HttpResponse:
-    asked = request.GET.get("limit", "")[:4]
-    limit = min(int(asked), MAX_TILES_PER_LANE) if asked.isdecimal() else board.TILES_PER_LANE
+    limit = min(whole_number(request.GET.get("limit"), board.TILES_PER_LANE), MAX_TILES_PER_LANE)
     search, only = request.GET.get("q", ""), request.GET.get("filter", "all")
     context = {
         "columns": board.columns(request.user, search=search, only=only, limit=limit),
@@ -38,7 +39,7 @@ def board_page(request: SignedInRequest) -> HttpResponse:
         "filters": board.FILTERS,
         "next_limit": min(limit * 4, MAX_TILES_PER_LANE) if limit < MAX_TILES_PER_LANE else None,
         "has_repo": Repo.objects.offered().exists(),
-        "has_key": Credential.is_set(Credential.Kind.OPENAI, request.user),
+        "has_key": bool(catalogue.providers_of(request.user)),
         "has_card": Card.objects.visible_to(request.user).exists(),
     }
     return render(request, "cards/board.html", context)
@@ -71,7 +72,10 @@ def new_card(request: SignedInRequest) -> HttpResponse:
     last = (
         Card.objects.filter(owner=request.user).order_by("-id").values_list("repo__name", flat=True)
     )
-    form = CardForm(request.POST or None, initial={"repo": last.first()})
+    form = CardForm(
+        request.POST or None,
+        initial={"repo": last.first(), "agent": catalogue.usual_agent(request.user)},
+    )
     if form.is_valid():
         with refusals_shown_on(form), transaction.atomic():
             card = editing.create_card(actor=request.user, **form.card_fields())

@@ -17,6 +17,7 @@ from cards.api import router as cards_router
 from cards.source_api import router as sources_router
 from crabfleet.overview_api import router as overview_router
 from crabfleet.state_api import router as state_router
+from sessions import workspace_api
 from sessions.api import link_router
 from sessions.api import router as sessions_router
 
@@ -42,6 +43,8 @@ api.add_router("", overview_router)
 api.add_router("/github", sources_router)
 api.add_router("/cards", cards_router)
 api.add_router("/interactive-sessions", sessions_router)
+api.add_router("/interactive-sessions", workspace_api.router)
+api.add_router("/search", workspace_api.search_router)
 api.add_router("/shared-sessions", link_router)
 
 

@@ -7,6 +7,9 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from admin_policy.origins import is_loopback, origin_of
@@ -27,6 +30,10 @@ def text(name: str, default: str = "", *, pattern: str = ".*", expected: str = "
     if value and not re.fullmatch(pattern, value):
         raise BadSetting(name, f"must be {expected}")
     return value or default
+
+
+def key(name: str) -> str:
+    return text(name, pattern="[!-~]+", expected="a key or token, with no spaces")
 
 
 def choice(name: str, choices: Sequence[str], default: str = "") -> str:
@@ -111,3 +118,32 @@ def public_url() -> str:
     if proxy := trusted_proxy():
         return proxy.public_origin + prefix
     return canonical or callback.removesuffix(CALLBACK_PATH)
+
+
+def preview_url(public_url: str) -> str:
+    """An app on any host of our own site could set cookies for Crabfleet."""
+    name = "CRABFLEET_PREVIEW_URL"
+    if not (preview := _checked_url(name, text(name).replace("://*.", "://"), secure=True)):
+        return ""
+    from publicsuffixlist import PublicSuffixList  # It reads a long list.
+
+    site_of = PublicSuffixList().privatesuffix
+    site = site_of(urlsplit(preview).hostname or "")
+    if preview != origin_of(preview) or not re.search(r"[a-z]$", site or ""):
+        raise BadSetting(name, "must be a domain with no path, such as https://previews.example")
+    if site == site_of(urlsplit(public_url).hostname or ""):
+        raise BadSetting(name, f"must be a separately registered domain, not part of {site}")
+    return preview
+
+
+def storage(folder: Path) -> dict[str, Any]:
+    """For archives, recordings and checkpoints."""
+    name = "CRABFLEET_STORAGE_URL"
+    if not (bucket := text(name, pattern=r"s3://[\w.-]+(/\S*)?", expected="s3://bucket/prefix")):
+        options = {"location": folder, "allow_overwrite": True}
+        return {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": options}
+    if not find_spec("boto3"):
+        raise BadSetting(name, "needs Crabfleet to be installed with its s3 extra")
+    parts = urlsplit(bucket)
+    options = {"bucket_name": parts.netloc, "location": parts.path.strip("/")}
+    return {"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": options}

@@ -24,6 +24,7 @@ LABEL = env.text(
     "CRABFLEET_LABEL", "Crabfleet", pattern=".{1,80}", expected="at most 80 characters"
 )
 PUBLIC_URL = env.public_url()
+PREVIEW_URL = env.preview_url(PUBLIC_URL)
 PRODUCT_URL = env.url("CRABFLEET_PRODUCT_URL", secure=True)
 SSH_HOST = env.text("CRABFLEET_SSH_HOST", pattern=r"[\w.:\[\]-]+", expected="a host name")
 PREFERRED_REPO = env.text(
@@ -37,10 +38,17 @@ if DEV_LOGIN and PUBLIC_URL and not is_loopback(PUBLIC_URL):
 ENCRYPTION_KEY = env.text("CRABBOX_TOKEN_ENCRYPTION_KEY") or DATA_DIR.secret("encryption-key")
 REGISTRY_MIRRORS = env.urls_by_host("CRABFLEET_REGISTRY_MIRRORS")
 
-OPENAI_API_KEY = env.text("OPENAI_API_KEY", pattern="[!-~]+", expected="a key, with no spaces")
+OPENAI_API_KEY = env.key("OPENAI_API_KEY")
 OPENAI_BASE_URL = env.url("OPENAI_BASE_URL", "https://api.openai.com/v1")
+OPENAI_AUTH_URL = env.url("CRABFLEET_OPENAI_AUTH_URL", "https://auth.openai.com", secure=True)
+ANTHROPIC_API_KEY = env.key("ANTHROPIC_API_KEY")
+ANTHROPIC_BASE_URL = env.url("ANTHROPIC_BASE_URL", "https://api.anthropic.com")
+GEMINI_API_KEY = env.key("GEMINI_API_KEY")
+GOOGLE_GEMINI_BASE_URL = env.url(
+    "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"
+)
 
-GITHUB_TOKEN = env.text("GITHUB_TOKEN", pattern="[!-~]+", expected="a token, with no spaces")
+GITHUB_TOKEN = env.key("GITHUB_TOKEN")
 GITHUB_ORG = env.text("GITHUB_ORG", pattern=r"@?[\w-]+", expected="an organisation's name").lstrip(
     "@"
 )
@@ -168,10 +176,7 @@ CACHES = {
     },
 }
 STORAGES = {
-    "default": {
-        "BACKEND": "django.core.files.storage.FileSystemStorage",
-        "OPTIONS": {"location": DATA_DIR.root / "archives", "allow_overwrite": True},
-    },
+    "default": env.storage(DATA_DIR.root / "archives"),
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 

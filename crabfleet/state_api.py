@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 from ninja import Status
-from pydantic import StrictInt, StrictStr
+from pydantic import Field, StrictInt, StrictStr
 
 from admin_policy import allowlist, policy, repos
 from admin_policy.entries import clean_entry
@@ -14,6 +14,7 @@ from admin_policy.signin.requests import SignedInRequest
 from cards import recurrence, scheduler
 from crabfleet.state import FleetEnvelope, StateOut, current_sessions
 from crabfleet.tasks import note_reconciliation
+from sessions import cleanup
 from sessions.schemas import FleetOut
 from sessions.workflows import evaluate_workflow
 
@@ -50,6 +51,17 @@ class PolicyIn(Shape):
     merge: str | None = None
 
 
+class CleanupIn(Shape):
+    ids: list[str] | None = None
+    force: bool = Field(default=False, description="With `ids`: even if work would be lost.")
+
+
+class CleanupOut(Shape):
+    state: StateOut
+    removed_ids: list[str]
+    kept: dict[str, str]
+
+
 @router.get("/state", response=StateOut)
 def get_state(request: SignedInRequest) -> StateOut:
     return StateOut.of(request)
@@ -59,6 +71,13 @@ def get_state(request: SignedInRequest) -> StateOut:
 def get_fleet(request: SignedInRequest) -> FleetEnvelope:
     sessions = current_sessions(request.user)
     return FleetEnvelope(fleet=FleetOut.of(sessions, request.user, PublicDeploymentOut.of(request)))
+
+
+@router.post("/interactive-sessions/cleanup", response=CleanupOut)
+def clean_up(request: SignedInRequest, body: CleanupIn = CleanupIn()) -> CleanupOut:  # noqa: B008
+    """Removes ended sessions: those named, or all. `kept` says why any was not removed."""
+    removed, kept = cleanup.clean_up(actor=request.user, keys=body.ids, force=body.force)
+    return CleanupOut(state=StateOut.of(request), removed_ids=removed, kept=kept)
 
 
 @router.post("/admin/allow", response={201: StateOut})

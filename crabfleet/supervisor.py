@@ -11,12 +11,14 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import quote
 
 from admin_policy.datadir import BOOTSTRAP_VARIABLE, DataDir
 from crabfleet import environment
 from crabfleet.processes import Child, python, stop_children, stop_lock_holder
+from sessions.agents import AGENTS
 from sessions.host.paths import HostFiles
 from sessions.host.probe import NoSandbox, find_bubblewrap
 from sessions.wire import unix
@@ -30,6 +32,7 @@ Crabfleet's sandboxes need Linux. On macOS, run the server in a Linux VM, for ex
 
 Lima forwards the VM's port, so the sign-in link opens in your Mac's own browser.
 On Windows, use WSL 2 in the same way."""
+NPM_HOST = "registry.npmjs.org"
 CELERY = ["celery", "--quiet", "--app", "crabfleet.celery"]
 WORKER_OPTIONS = ["--pool=threads", "--concurrency=16", "--without-gossip", "--without-mingle"]
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -90,6 +93,27 @@ def down(data: DataDir) -> None:
     if stopped:
         say(f"Stopped {_sessions(stopped)}; the work is saved, and shows at the next start.")
     say("Crabfleet is down." if was_running or stopped else "Crabfleet was not running.")
+
+
+def install_agents(data: DataDir, names: list[str]) -> Iterator[str]:
+    from sessions.agents.installing import CannotInstall, install  # Slow to import.
+
+    try:
+        mirror = environment.urls_by_host("CRABFLEET_REGISTRY_MIRRORS").get(NPM_HOST)
+        registry = mirror or environment.url("NPM_CONFIG_REGISTRY", f"https://{NPM_HOST}")
+        for name in map(str.lower, names):
+            if name not in AGENTS:
+                raise CannotRun(f"There is no agent “{name}”. Choose from {', '.join(AGENTS)}.")
+            label, package = AGENTS[name].label, AGENTS[name].package
+            if package:
+                install(package, HostFiles(_create(data)).agents, registry)
+            yield (
+                f"{label} {package.version} is installed."
+                if package
+                else f"{label} comes with Crabfleet."
+            )
+    except (CannotInstall, environment.BadSetting) as error:
+        raise CannotRun(error) from error
 
 
 def require_first_run(data: DataDir) -> None:

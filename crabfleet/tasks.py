@@ -4,7 +4,6 @@ from typing import Any
 from celery import shared_task
 from celery.signals import worker_ready
 from django.contrib.sessions.backends.db import SessionStore
-from django.db.models import Q
 from django.utils import timezone
 
 from admin_policy import feed
@@ -13,11 +12,11 @@ from admin_policy.signin import attempts
 from admin_policy.tasks import check_memberships
 from cards import recurrence, scheduler
 from cards.delivery.flow import look_now, poll_deliveries
-from cards.models import Delivery, Run, RunStatus
+from cards.models import Card, Delivery, Lane, Run, RunStatus
 from crabfleet import inbox
-from sessions import recordings
-from sessions.models import Runtime, Session, Status
-from sessions.tasks import sync_sessions
+from relays.models import PreviewPass
+from sessions import archive, cleanup, reconciling
+from sessions.models import Session
 from sessions.workflows import refresh_workflows
 
 # A longer gap between two runs means that the machine slept, or that Crabfleet was not running.
@@ -32,13 +31,18 @@ def reconcile() -> None:
     scheduler.start_ready_dependants()
     refresh_workflows.delay()
     feed.prune()
-    recordings.remove_old()
+    apply_retention.delay()
     attempts.prune()
     check_memberships.delay()
     SessionStore.clear_expired()
-    hosted = Q(runtime=Runtime.CONTAINER) | Q(status=Status.STOPPING)
-    if pks := Session.objects.unfinished().filter(hosted).values_list("pk", flat=True):
-        sync_sessions([Session.key_for(pk) for pk in pks])
+    reconciling.reconcile_batch()
+
+
+@shared_task
+def apply_retention() -> None:
+    open_cards = Card.objects.filter(archived_at=None).exclude(lane=Lane.DONE)
+    cleanup.apply_retention(open_cards.exclude(run__workspace=None).values("run__workspace"))
+    PreviewPass.objects.filter(expires_at__lt=timezone.now()).delete()
 
 
 @shared_task
@@ -48,6 +52,7 @@ def tick() -> None:
     if Run.objects.filter(status=RunStatus.QUEUED, not_before__lte=timezone.now()).exists():
         scheduler.start_queued_runs()
     inbox.send_notifications()
+    archive.refresh_archives()
 
 
 def note_reconciliation() -> datetime:

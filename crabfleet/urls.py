@@ -15,8 +15,9 @@ from cards.delivery.webhooks import github_webhook
 from crabfleet import views as overview
 from crabfleet.api import api
 from crabfleet.live import LiveConsumer
+from relays.previews.passes import open_preview
 from relays.terminal import TerminalConsumer
-from sessions import recording_views
+from sessions import agent_views, recording_views, workspace_views
 from sessions import views as sessions
 from sessions.internal_api import session_for_host
 
@@ -36,6 +37,7 @@ urlpatterns = [
     path("login", sign_in.login, name="login"),
     path("login/github", sign_in.login_with_github, name="github_login"),
     path("auth/github/callback", oauth.callback, name="github_callback"),
+    path("auth/callback", agent_views.agent_settings, {"action": "finish_sign_in"}),
     path("logout", sign_in.logout, name="logout"),
     path("app", cards.board_page, name="board"),
     path("app/", cards.board_page),
@@ -59,6 +61,8 @@ urlpatterns = [
     path("app/costs", overview.costs_page, name="costs"),
     path("app/settings", personal.settings_page, name="settings"),
     path("app/settings/hand-over", personal.hand_over, name="hand_over"),
+    path("app/settings/agents", agent_views.agent_settings, name="agent_settings"),
+    path("app/fleet/clean-up", sessions.clean_up, name="clean_up"),
     path("app/fleet", sessions.fleet_page, name="fleet"),
     path("app/terminals", sessions.terminals_page, name="terminals"),
     path("app/search", recording_views.search_page, name="search_recordings"),
@@ -66,6 +70,11 @@ urlpatterns = [
     path("app/sessions/<key>", sessions.session_page, name="session"),
     path("app/sessions/<key>/actions", sessions.act_on_session, name="act_on_session"),
     path("app/sessions/<key>/share", sessions.share, name="share"),
+    path("app/sessions/<key>/delete", sessions.remove_session, name="remove_session"),
+    path("app/sessions/<key>/checkpoints", workspace_views.checkpoints_dialog, name="checkpoints"),
+    path("app/sessions/<key>/diagnostics", workspace_views.diagnostics_dialog, name="diagnostics"),
+    path("app/sessions/<key>/archive/<name>", workspace_views.archived_file, name="archived_file"),
+    path("app/sessions/<key>/ports/<int:port>", open_preview, name="preview"),
     path("app/sessions/<key>/screen", sessions.last_screen, name="last_screen"),
     path("app/sessions/<key>/replay", recording_views.replay_page, name="replay"),
     path("app/sessions/<key>/replay/<int:chapter>", recording_views.replay_page, name="replay"),

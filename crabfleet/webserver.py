@@ -194,6 +194,10 @@ class StreamServer(Server):
 
     async def handle_reply(self, protocol: Any, message: dict[str, Any]) -> None:
         """A streamed download goes no faster than its client reads."""
+        if message["type"] == "http.response.abort":  # ASGI has no way to cut a reply short.
+            if protocol.channel:
+                protocol.transport.abortConnection()
+            return
         await super().handle_reply(protocol, message)
         while (
             message.get("more_body")

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The tests drive a real browser and a real nginx, and run the system's pip and npm in a sandbox.
+# The tests drive a real browser and a real nginx, and run the system's tools in a sandbox.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -7,6 +7,8 @@ missing=()
 command -v chromium >/dev/null || command -v google-chrome >/dev/null || missing+=(chromium)
 PATH=$PATH:/usr/sbin command -v nginx >/dev/null || missing+=(nginx)
 PATH=/usr/local/bin:/usr/bin command -v npm >/dev/null || missing+=(npm)
+PATH=/usr/local/bin:/usr/bin command -v git-lfs >/dev/null || missing+=(git-lfs)
+PATH=/usr/local/bin:/usr/bin command -v gh >/dev/null || missing+=(gh)
 /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 if [ ${#missing[@]} -gt 0 ]; then
   if ! command -v apt-get >/dev/null; then
@@ -30,6 +32,9 @@ fi
 if [ ! -d .tools/emulate/node_modules/emulate ]; then
   PATH=$PWD/.tools/node/bin:$PATH npm install --silent --prefix .tools/emulate emulate@0.12.2
 fi
+if [ ! -d .tools/vite/node_modules/vite ]; then
+  PATH=$PWD/.tools/node/bin:$PATH npm install --silent --prefix .tools/vite vite@8.3.4
+fi
 
 # The stand-in for GitHub is checked against one file of this package, which is 400 MB unpacked.
 if [ ! -f .tools/api.github.com.json ]; then
@@ -40,3 +45,6 @@ if [ ! -f .tools/api.github.com.json ]; then
   tar -xzf "$download"/*.tgz -C "$download" package/generated/api.github.com.json
   mv "$download/package/generated/api.github.com.json" .tools/
 fi
+
+# Every server that a test starts shares these.
+PATH=$PWD/.tools/node/bin:$PATH .venv/bin/crabfleet agents install --data-dir .tools/agents claude pi gemini >/dev/null

@@ -12,18 +12,17 @@ from admin_policy.audit import actor_name, record_audit
 from admin_policy.errors import BadInput, Conflict, Unavailable
 from admin_policy.git import Remote
 from admin_policy.inputs import clean_branch, clean_choice, clean_line, clean_prompt
-from admin_policy.models import Credential, Role, User
+from admin_policy.models import Role, User
 from admin_policy.repos import access_repo, github_token, require_enabled
 from admin_policy.text import one_line
+from sessions import catalogue
 from sessions.access import Access, access_session
-from sessions.agents import agent_behind
-from sessions.host.gateway.routes import NO_MODEL_KEY
+from sessions.agents import DEFAULT_AGENT, program_of
 from sessions.host_client import call_host
 from sessions.models import ACTIVE, LIVE, Runtime, SavedWork, Session, Status, Workspace
 from sessions.tasks import sync_sessions
 from sessions.wire.orders import Push
 
-DEFAULT_COMMAND = "codex --yolo"
 MAX_SUMMARY = 500
 NO_CRABBOX_RUNTIME = "No backend provides the crabbox runtime here. Use the container runtime."
 
@@ -48,12 +47,11 @@ def sync_on_commit(session: Session) -> None:
     transaction.on_commit(partial(sync_sessions.delay, [session.key]), robust=True)
 
 
-def obstacle_to_start(runtime: str, owner: User, *, needs_model: bool) -> str:
+def obstacle_to_start(runtime: str, owner: User, agent: str, *, for_cards: bool) -> str:
+    """A shell has no agent."""
     if runtime != Runtime.CONTAINER:
         return NO_CRABBOX_RUNTIME
-    return (
-        NO_MODEL_KEY if needs_model and not Credential.is_set(Credential.Kind.OPENAI, owner) else ""
-    )
+    return agent and catalogue.obstacle_to_running(agent, owner, for_cards=for_cards)
 
 
 @transaction.atomic
@@ -63,6 +61,8 @@ def create_session(
     repo: str | None,
     branch: str | None = None,
     command: str | None = None,
+    agent: str | None = None,
+    model: str | None = None,
     prompt: str | None = None,
     purpose: str | None = None,
     summary: str | None = None,
@@ -76,12 +76,16 @@ def create_session(
     if root_session_id and not parent_session_id:
         raise BadInput("rootSessionId needs a parentSessionId")
     workspace = Workspace(owner=actor, repo=access_repo(repo), base_branch=clean_branch(branch))
+    agents = catalogue.agents()
+    command = clean_line(command, "command", 240) or agents[catalogue.clean_agent(agent)].command
     session = Session(
         owner=actor,
         workspace=workspace,
         runtime=clean_choice(runtime, "runtime", Runtime.values, Runtime.CONTAINER),
         profile=clean_line(profile, "profile", 120) or "default",
-        command=clean_line(command, "command", 240) or DEFAULT_COMMAND,
+        command=command,
+        agent=program_of(command) if program_of(command) in agents else DEFAULT_AGENT,
+        model=catalogue.clean_model(model),
         prompt=clean_prompt(prompt),
     )
     session.purpose = clean_line(purpose, "purpose", MAX_SUMMARY) or one_line(
@@ -101,8 +105,10 @@ def create_session(
 
 def launch(session: Session, *, actor: User | None) -> Session:
     """Save a new session and have its host start it. The caller holds a transaction."""
-    needs_model = not session.command or bool(agent_behind(session.command))
-    session.problem = obstacle_to_start(session.runtime, session.owner, needs_model=needs_model)
+    agent = session.agent if session.runs_agent else ""
+    session.problem = obstacle_to_start(
+        session.runtime, session.owner, agent, for_cards=not session.command
+    )
     if session.runtime != Runtime.CONTAINER:
         session.status = Status.PENDING_ADAPTER
     elif session.problem:

@@ -2,14 +2,31 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 
-from admin_policy.admin.base import ConsolePage, OnlyRow, OperationalFacts, ReadOnly, acting_user
+from admin_policy.admin.base import (
+    ConsolePage,
+    NeverAdded,
+    NeverDeleted,
+    OnlyRow,
+    OperationalFacts,
+    ReadOnly,
+    acting_user,
+)
 from admin_policy.audit import record_audit
 from admin_policy.models import User
 from admin_policy.policy import policy_changed
+from sessions import toolchains
 from sessions.actions import emergency_stop
-from sessions.models import ModelPrice, SandboxLimits, Session, SessionQuerySet, Workflow
+from sessions.models import (
+    AgentProfile,
+    ModelPrice,
+    SandboxLimits,
+    Session,
+    SessionQuerySet,
+    Toolchain,
+    Workflow,
+)
 from sessions.spending import price_what_was_unknown
 from sessions.workflows import evaluate_workflow
 
@@ -70,3 +87,31 @@ class SandboxLimitsAdmin(OnlyRow[SandboxLimits]):
         obj.save()
         changes = " ".join(f"{name}={getattr(obj, name)}" for name in form.changed_data)
         record_audit("limits.updated", actor=acting_user(request), detail=changes)
+
+
+@admin.register(AgentProfile)
+class AgentProfileAdmin(ConsolePage[AgentProfile]):
+    list_display = ["name", "interactive_command", "unattended_command", "provider"]
+
+    def save_model(self, request: HttpRequest, obj: AgentProfile, form: Any, change: bool) -> None:
+        obj.save()
+        record_audit("agent_profile.set", actor=acting_user(request), target=obj)
+
+
+@admin.register(Toolchain)
+class ToolchainAdmin(NeverAdded, NeverDeleted, ConsolePage[Toolchain]):
+    list_display = ["path", "manager", "mounted"]
+    list_editable = ["mounted"]
+    list_display_links = None
+
+    def changelist_view(
+        self, request: HttpRequest, extra_context: dict[str, Any] | None = None
+    ) -> HttpResponse:
+        toolchains.refresh()
+        title = {"title": "Toolchains found on this machine: choose those that sandboxes get"}
+        return super().changelist_view(request, title)
+
+    def save_model(self, request: HttpRequest, obj: Toolchain, form: Any, change: bool) -> None:
+        obj.save()
+        action = "toolchain.mounted" if obj.mounted else "toolchain.unmounted"
+        record_audit(action, actor=acting_user(request), target=obj)

@@ -5,10 +5,11 @@ from admin_policy.errors import Forbidden, NotFound
 from admin_policy.json_api import api_router
 from admin_policy.paging import page_before
 from admin_policy.signin.requests import SignedInRequest
-from sessions import actions, archive, commands, sharing
+from sessions import actions, archive, commands, reconciling, sharing
 from sessions.access import NOT_FOUND, Access, access_by_link, access_level, access_session
 from sessions.models import Session
 from sessions.schemas import (
+    ArchiveOut,
     EventOut,
     GrantIn,
     GrantsOut,
@@ -47,17 +48,20 @@ def create_session(request: SignedInRequest, body: SessionIn) -> Status[SessionE
 
 @router.get("/{key}", response=SessionEnvelope)
 def get_session(request: SignedInRequest, key: str) -> SessionEnvelope:
-    return _envelope(request, access_session(request.user, key, need=Access.VIEW))
+    session = access_session(request.user, key, need=Access.VIEW)
+    reconciling.look_at(session)
+    return _envelope(request, session)
 
 
 @router.get("/{key}/logs", response=LogsOut)
 def get_logs(request: SignedInRequest, key: str) -> LogsOut:
     session = access_session(request.user, key, need=Access.VIEW)
-    newest = session.events.order_by("-id").values("actor", "message", "created_at")[:MAX_EVENTS]
+    newest = session.events.order_by("-id")[:MAX_EVENTS]
     count = session.events.count()
     return LogsOut(
         session=SessionOut.fresh(session, request.user),
-        events=[EventOut(**event) for event in reversed(newest)],
+        events=[EventOut.of(event) for event in reversed(newest)],
+        archive=ArchiveOut.of(session),
         event_count=count,
         truncated=count > MAX_EVENTS,
     )
@@ -65,7 +69,7 @@ def get_logs(request: SignedInRequest, key: str) -> LogsOut:
 
 @router.get("/{key}/transcript")
 def get_transcript(request: SignedInRequest, key: str) -> HttpResponse:
-    """Markdown: the session's facts, its events and, once it has ended, its terminal."""
+    """Markdown: the session's facts, its events, its conversation and its terminal."""
     session = access_session(request.user, key, need=Access.VIEW)
     text = archive.transcript(
         session, with_terminal=access_level(request.user, session) >= Access.WATCH

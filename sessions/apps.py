@@ -9,5 +9,5 @@ class SessionsConfig(AppConfig):
     verbose_name = "Sessions"
 
     def ready(self) -> None:
-        for module in ("sharing", "workflows"):  # They receive signals.
+        for module in ("archive", "cleanup", "sharing", "workflows"):  # For receivers and tasks.
             import_module(f"sessions.{module}")

@@ -1,33 +1,85 @@
-"""What is kept of a finished session outside the database."""
+"""What is kept of a session outside the database, in Django's storage."""
 
-from typing import Literal
+import json
+from datetime import timedelta
+from typing import Literal, get_args
 
+from celery import shared_task
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
+from django.db import transaction
+from django.db.models import Count, F, Q
+from django.utils import timezone
 
 from admin_policy.text import printable
-from sessions.models import Session
+from sessions import keeper_client
+from sessions.models import UNFINISHED, Archive, Session
+from sessions.schemas import EventOut
 
-Item = Literal["changes.patch", "screen.txt"]
+History = Literal["events.ndjson", "transcript.md", "summary.json", "screen.txt", "dialogue.md"]
+Item = History | Literal["changes.patch"]
+HISTORY: tuple[History, ...] = get_args(History)
+REFRESH_AFTER, REFRESH_EVENTS, BATCH = timedelta(minutes=1), 20, 25
 
 
 def store(session: Session, item: Item, content: str) -> None:
     if content:
-        default_storage.save(f"sessions/{session.key}/{item}", ContentFile(content.encode()))
+        default_storage.save(session.stored_as(item), ContentFile(content.encode()))
 
 
 def read(session: Session, item: Item) -> str:
     try:
-        with default_storage.open(f"sessions/{session.key}/{item}") as file:
+        with default_storage.open(session.stored_as(item)) as file:
             return str(file.read().decode())
     except FileNotFoundError:
         return ""
 
 
-def transcript(session: Session, *, with_terminal: bool) -> str:
+def refresh_archives() -> None:
+    """Write those that are behind. A live session's terminal may have moved on with no event."""
+    unsealed = Session.objects.filter(history_removed=False).exclude(archive__is_final=True)
+    behind = unsealed.alias(event_count=Count("events")).filter(
+        Q(archive=None)
+        | ~Q(status__in=UNFINISHED)
+        | Q(event_count__gte=F("archive__event_count") + REFRESH_EVENTS)
+        | Q(archive__updated_at__lt=timezone.now() - REFRESH_AFTER)
+    )
+    for pk in behind.order_by("archive__updated_at").values_list("pk", flat=True)[:BATCH]:
+        write_archive(pk)
+
+
+@shared_task
+def write_archive(pk: int) -> None:
+    """The row's lock is held while the files are written, so nothing overwrites the final ones."""
+    sessions = Session.objects.with_related().filter(pk=pk, history_removed=False)
+    if (session := sessions.first()) is None:
+        return
+    events = list(session.events.order_by("id"))
+    files: dict[History, str] = {
+        "events.ndjson": "".join(
+            f"{EventOut.of(event).model_dump_json(by_alias=True)}\n" for event in events
+        ),
+        "transcript.md": transcript(session, with_terminal=True),
+        "summary.json": json.dumps(
+            _facts(session) | {"id": session, "event_count": len(events)}, default=str
+        ),
+    }
+    with transaction.atomic():
+        if not sessions.select_for_update(of=["self"]).exists():
+            return
+        archive, _ = Archive.objects.get_or_create(session=session)
+        if not archive.is_final:
+            for item, content in files.items():
+                store(session, item, content)
+            archive.event_count, archive.is_final = len(events), session.is_finished
+            archive.updated_at = timezone.now()
+            archive.save()
+
+
+def _facts(session: Session) -> dict[str, object]:
     workspace = session.workspace
     actions_fields = ["work_key", "work_kind", "work_state", "work_phase", "source_url"]
-    facts = {
+    return {
         "repo": workspace.repo,
         "branch": workspace.starts_from,
         "runtime": session.runtime,
@@ -44,11 +96,28 @@ def transcript(session: Session, *, with_terminal: bool) -> str:
         "purpose": session.purpose,
         "summary": session.summary,
     }
+
+
+def transcript(session: Session, *, with_terminal: bool) -> str:
+    facts = _facts(session)
     lines = [f"# {session}", "", *(f"{name}: {value or 'none'}" for name, value in facts.items())]
     lines += ["", "## Events", ""]
     for event in session.events.order_by("id"):
         time = event.created_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
         lines.append(f"- {time} {event.actor}: {event.message}")
-    if with_terminal and (screen := printable(read(session, "screen.txt")).strip("\n")):
-        lines += ["", "## Terminal", "", *(f"    {line}".rstrip() for line in screen.split("\n"))]
+    if with_terminal:
+        screen, dialogue = (
+            (read(session, "screen.txt"), read(session, "dialogue.md"))
+            if session.is_finished
+            else keeper_client.screen_and_dialogue(session)
+        )
+        if dialogue:
+            lines += ["", "## Conversation", "", dialogue.rstrip()]
+        if screen := printable(screen).strip("\n"):
+            lines += [
+                "",
+                "## Terminal",
+                "",
+                *(f"    {line}".rstrip() for line in screen.split("\n")),
+            ]
     return "\n".join(lines) + "\n"

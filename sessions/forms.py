@@ -1,28 +1,35 @@
 from django import forms
 
 from admin_policy.pages import RepoField
-from sessions.actions import DEFAULT_COMMAND
+from sessions import catalogue
 from sessions.models import Grant
 from sessions.sharing import DEFAULT_GRANT, LONGEST_GRANT
+
+SHELL = "bash"
 
 
 class SessionForm(forms.Form):
     """Limits are checked by the action, which the API uses too."""
 
-    command = forms.ChoiceField(
-        label="Open",
-        choices=[(DEFAULT_COMMAND, "Codex"), ("bash", "Shell")],
-        widget=forms.RadioSelect,
+    agent = forms.ChoiceField(
+        label="Open", choices=lambda: [*catalogue.choices(), (SHELL, "Shell")]
+    )
+    model = forms.CharField(
+        required=False, widget=forms.TextInput(attrs={"placeholder": "The agent's default"})
     )
     repo = RepoField()
     branch = forms.CharField(
         required=False, widget=forms.TextInput(attrs={"placeholder": "The default branch"})
     )
     prompt = forms.CharField(
-        label="First message to Codex, or what the shell is for",
+        label="First message to the agent, or what the shell is for",
         required=False,
         widget=forms.Textarea(attrs={"rows": 4, "autofocus": True, "placeholder": "Optional"}),
     )
+
+    def session_fields(self) -> dict[str, str]:
+        is_shell = self.cleaned_data["agent"] == SHELL
+        return self.cleaned_data | ({"command": SHELL} if is_shell else {})
 
 
 class GrantForm(forms.Form):

@@ -7,11 +7,11 @@ from admin_policy.audit import record_audit
 from admin_policy.errors import BadInput, Conflict, Forbidden
 from admin_policy.models import Role, User
 from admin_policy.repos import require_enabled
+from sessions import catalogue
 from sessions.actions import launch, log_event, sync_on_commit
-from sessions.agents import agent_behind
-from sessions.models import LIVE, Session
+from sessions.models import LIVE, Session, Workspace
 
-INHERITED = ("owner", "workspace", "runtime", "profile", "agent", "purpose", "summary")
+INHERITED = ("owner", "workspace", "runtime", "profile", "agent", "model", "purpose", "summary")
 
 
 @transaction.atomic
@@ -36,10 +36,13 @@ def resume(session: Session, *, actor: User) -> Session:
     require_enabled(session.workspace.repo)
     if running := session.workspace.sessions.unfinished().first():
         raise Conflict(f"its files are in use by {running}")
-    agent, ran = agent_behind(session.command), session.started_at is not None
+    if Workspace.objects.select_for_update().get(pk=session.workspace_id).removal:
+        raise BadInput("its files were past their date, and were removed; upstream has its work")
+    agent = catalogue.agents().get(session.agent) if session.runs_agent else None
+    ran, thread_id = session.started_at is not None, session.workspace.thread_id
     successor = Session(
         **{name: getattr(session, name) for name in INHERITED},
-        command=agent.resume_latest if agent and ran else session.command,
+        command=agent.resume_command(thread_id) if agent and ran else session.command,
         prompt="" if ran else session.prompt,
         parent=session,
         root=session.root or session,

@@ -1,17 +1,22 @@
 """What a host is told about a session."""
 
-from django.conf import settings
+from dataclasses import asdict
+
 from django.core.files.storage import default_storage
 
 from admin_policy.errors import Unavailable
 from admin_policy.git import Remote
-from admin_policy.models import Credential, Policy
-from sessions import spending
-from sessions.host.sandbox import IMAGES
-from sessions.models import STARTING, SandboxLimits, Session, Workflow
+from admin_policy.models import Policy
+from admin_policy.sandbox_settings import parse_variables
+from sessions import catalogue, egress, mcp_servers, skills
+from sessions.agents import AGENTS, DEFAULT_AGENT
+from sessions.agents.base import Setup
+from sessions.agents.command import CommandAgent
+from sessions.models import STARTING, AgentPreferences, SandboxLimits, Session, Toolchain, Workflow
 from sessions.reports import take_report
 from sessions.wire import job
 from sessions.wire.orders import Egress, Order, Report, Result
+from sessions.wire.places import IMAGES
 
 REVIEW_PROMPT = """\
 You are reviewing another agent's work. The workspace is read-only. See the change with
@@ -28,10 +33,11 @@ def order_for(session: Session) -> Order:
     repo = session.workspace.repo
     stop, started = not session.is_active, session.started_at is not None
     try:
-        remote = repo.remote()
-        model_key = Credential.value_of(Credential.Kind.OPENAI, session.owner)
+        remote, way_out = repo.remote(), egress.egress_for(session)
+        setup = Setup() if started else _setup(session)
     except Unavailable as unreadable:
-        remote, model_key = Remote(repo.clone_url), ""
+        remote, setup = Remote(repo.clone_url), Setup()
+        way_out = Egress(models={}, registry_mirrors={}, pause_reason=str(unreadable))
         if session.status in STARTING:
             stop = True
             failure = Result(outcome=job.Outcome("failed", str(unreadable)))
@@ -47,13 +53,30 @@ def order_for(session: Session) -> Order:
             stop, session.handovers, session.hand_back_message, session.extensions
         ),
         remote=remote,
-        egress=Egress(
-            model_url=settings.OPENAI_BASE_URL,
-            model_key=model_key,
-            registry_mirrors=settings.REGISTRY_MIRRORS,
-            pause_reason=spending.pause_reason(session),
-        ),
+        egress=way_out,
+        setup=setup,
+        skills={} if started else skills.files_of(session.owner),
         started=started,
+    )
+
+
+def _setup(session: Session) -> Setup:
+    chosen = AgentPreferences.objects.filter(owner=session.owner).first() or AgentPreferences()
+    return Setup(
+        effort=chosen.effort,
+        instructions=chosen.instructions,
+        mcp_servers=mcp_servers.servers_of(session.owner)[0],
+        providers=catalogue.providers_of(session.owner, with_plan=False),
+    )
+
+
+def _profile(name: str) -> dict[str, str]:
+    """One that has been deleted since still has work to save."""
+    if name in AGENTS:
+        return {}
+    agent = catalogue.agents().get(name)
+    return asdict(
+        agent if isinstance(agent, CommandAgent) else CommandAgent(name, "false", "false")
     )
 
 
@@ -81,7 +104,13 @@ def _job(session: Session, images: list[str], limits: SandboxLimits, started: bo
         images=images,
         command=session.command,
         agent=session.agent,
-        model=Policy.current().model,
+        profile=_profile(session.agent),
+        model=session.model or (Policy.current().model if session.agent == DEFAULT_AGENT else ""),
+        environment=egress.gh_variables(workspace.repo) | parse_variables(workspace.repo.variables),
+        toolchains=list(Toolchain.objects.filter(mounted=True).values_list("path", flat=True)),
+        cache=f"{session.owner_id}-{workspace.repo_id}",
+        origin=egress.origin_for(workspace.repo),
+        git_aliases=egress.git_aliases(workspace.repo),
         thread_id=workspace.thread_id,
         setup=list(workflow.setup),
         validation=list(workflow.validation) if is_task else [],

@@ -6,17 +6,15 @@ import re
 from bisect import bisect_left
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any
 
 from asgiref.sync import sync_to_async
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db.models import Min
-from django.utils import timezone
 
 from admin_policy.errors import BadInput
-from admin_policy.models import Policy, User
+from admin_policy.models import User
 from admin_policy.text import one_line, printable
 from sessions.models import Chapter, ChapterText, Session
 
@@ -24,7 +22,6 @@ from sessions.models import Chapter, ChapterText, Session
 CURSOR_MOVE = re.compile(r"\x1b\[[\d;]*[A-Hdf]|\x1bc|\r")
 WORD = re.compile(r"[^\W_]+")
 MAX_QUERY, MAX_HITS, CONTEXT = 200, 50, 60
-REMOVAL_BATCH = 500
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,8 @@ def search(user: User, query: str) -> list[Hit]:
         raise BadInput(f"a search is longer than the limit of {MAX_QUERY} characters")
     phrase = ChapterText.objects.filter(text__matches=f'"{" ".join(WORD.findall(query))}"')
     chapters = Chapter.objects.filter(
-        pk__in=phrase.values("pk"), session__in=Session.objects.watchable_by(user)
+        pk__in=phrase.values("pk"),
+        session__in=Session.objects.watchable_by(user).filter(removed=False),
     )
     firsts = chapters.values_list("session").annotate(Min("pk")).order_by("-session")[:MAX_HITS]
     found = dict(firsts)
@@ -89,12 +87,10 @@ def moment_of(chapter: Chapter, query: str) -> float:
     return float(events[bisect_left(range(len(events) - 1), True, key=shown_by)][0])
 
 
-def remove_old() -> None:
-    cutoff = timezone.now() - timedelta(days=int(Policy.current().retention))
-    old = list(Chapter.objects.filter(session__stopped_at__lt=cutoff).order_by()[:REMOVAL_BATCH])
-    for chapter in old:  # The files first, so that a crash leaves none that nothing names.
+def remove(session: Session) -> None:
+    for chapter in session.chapters.all():  # The files first, so a crash leaves none unnamed.
         default_storage.delete(chapter.stored_as)
-    Chapter.objects.filter(pk__in=[chapter.pk for chapter in old]).delete()
+    session.chapters.all().delete()
 
 
 def _lines(content: bytes) -> list[Any]:

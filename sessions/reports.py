@@ -1,6 +1,7 @@
 """What a host's reports change."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 from django.db import transaction
 from django.dispatch import Signal
@@ -11,18 +12,19 @@ from admin_policy.audit import record_audit
 from admin_policy.text import headline, shorten
 from sessions import archive, recordings, spending
 from sessions.actions import MAX_SUMMARY, announce, log_event
-from sessions.agents import agent_behind
 from sessions.models import STARTING, ChangedFile, SavedWork, Session, Status
 from sessions.wire import job
 from sessions.wire.orders import Changes, Limit, Report, Result
 from sessions.workflows import record_workflow
 
 SHORT_OF_MEMORY = "It starts when the server has more memory free."
-SHOWN = ("activity", "phase", "last_line", "quiet", "memory_mb", "processes", "disk_mb", "expiring")
+GAUGES = ("memory_mb", "processes", "disk_mb", "expiring", "ports")
+SHOWN = ("activity", "phase", "last_line", "quiet", *GAUGES)
 
 # Each is sent inside the report's transaction, with `session`.
 session_started = Signal()
 session_blocked = Signal()
+sandbox_pushed = Signal()
 session_ended = Signal()  # Also with `outcome`, `work` and `limit`.
 
 
@@ -33,6 +35,7 @@ def take_report(report: Report) -> None:
     if session is None:
         return
     _note_workspace(session, report)
+    _note_gateway(session, report)
     spending.record(session, report.spending)
     if report.workflow:
         record_workflow(session.workspace.repo, report.workflow)
@@ -60,12 +63,32 @@ def _note_workspace(session: Session, report: Report) -> None:
         workspace.save(update_fields=["base_branch", "thread_id"])
 
 
+def _note_gateway(session: Session, report: Report) -> None:
+    workspace = session.workspace
+    if report.pushed not in (None, workspace.pushed_commit):
+        workspace.pushed_commit = report.pushed or ""
+        workspace.save(update_fields=["pushed_commit"])
+        what = (
+            f"pushed {workspace.branch} at {report.pushed:.12}"
+            if report.pushed
+            else f"deleted {workspace.branch}"
+        )
+        log_event(session, f"the sandbox {what}")
+        record_audit("branch.pushed", actor=None, target=session, detail=f"{workspace.repo} {what}")
+        sandbox_pushed.send(Session, session=session)
+    if new := [reason for reason in report.refusals if reason not in session.refusals]:
+        session.refusals += new
+        session.save(update_fields=["refusals"])
+        for reason in new:
+            log_event(session, reason)
+
+
 def _note_status(session: Session, status: job.Status, limit: Limit | None) -> None:
     now = timezone.now()
     shown: dict[str, object] = {name: getattr(status, name) for name in SHOWN}
     if status.expires_at:
         shown["expires_at"] = datetime.fromtimestamp(status.expires_at, UTC)
-    if status.phase == "interactive" and agent_behind(session.command or session.agent):
+    if status.phase == "interactive" and session.runs_agent:
         limited = limit.reason if limit and limit.resets_at > now.timestamp() else ""
         pause = spending.pause_reason(session) or limited
         shown |= {"problem": pause, **({"activity": "paused"} if pause else {})}
@@ -97,6 +120,7 @@ def _block(session: Session, obstacle: str) -> None:
 def _end(session: Session, result: Result, limit: Limit | None) -> None:
     outcome = result.outcome
     archive.store(session, "screen.txt", result.screen)
+    archive.store(session, "dialogue.md", result.dialogue)
     archive.store(session, "changes.patch", result.patch)
     work = _save_work(session, result.changes, outcome) if result.changes else None
     failed = outcome.ending == "failed"
@@ -109,10 +133,12 @@ def _end(session: Session, result: Result, limit: Limit | None) -> None:
     if result.changes:  # It may have come and gone while web was away.
         session.started_at = session.started_at or session.stopped_at
     session.control_requested_by = session.control_requested_at = None
+    session.ports = []
     session.save()
     log_event(session, outcome.reason or f"session {outcome.ending}")
     record_audit("session.ended", actor=None, target=session, detail=outcome.ending)
     session_ended.send(Session, session=session, outcome=outcome, work=work, limit=limit)
+    transaction.on_commit(partial(archive.write_archive.delay, session.pk), robust=True)
 
 
 def _save_work(session: Session, changes: Changes, outcome: job.Outcome) -> SavedWork:

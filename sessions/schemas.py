@@ -14,7 +14,7 @@ from admin_policy.json_api import Shape, Time
 from admin_policy.models import Event, User
 from admin_policy.schemas import PublicDeploymentOut
 from sessions.access import NOT_FOUND, Access, access_level
-from sessions.host.gateway.routes import REGISTRIES
+from sessions.host.gateway.hosts import PACKAGE_HOSTS
 from sessions.models import ACTIVE, LIVE, Runtime, Session, SessionEvent, SessionQuerySet, Status
 
 EXCERPT = 500
@@ -92,8 +92,36 @@ class ResourcesOut(Shape):
         return cls(**{name: getattr(session, name) for name in cls.model_fields})
 
 
+class ArchiveOut(Shape):
+    session_id: str
+    event_count: int
+    events_key: str
+    transcript_key: str
+    summary_key: str
+    archived_at: Time
+    updated_at: Time
+
+    @classmethod
+    def of(cls, session: Session) -> Self | None:
+        if (archive := getattr(session, "archive", None)) is None:
+            return None
+        return cls(
+            session_id=session.key,
+            event_count=archive.event_count,
+            events_key=session.stored_as("events.ndjson"),
+            transcript_key=session.stored_as("transcript.md"),
+            summary_key=session.stored_as("summary.json"),
+            archived_at=archive.archived_at,
+            updated_at=archive.updated_at,
+        )
+
+
 class SessionOut(SessionFacts):
     command: str
+    agent: str | None
+    model: str | None
+    ports: list[int]
+    refusals: list[str]
     prompt: str
     capabilities: Capabilities = Capabilities()
     expires_at: Time | None
@@ -102,7 +130,7 @@ class SessionOut(SessionFacts):
     profile: str
     adapter_workspace_id: str | None = None
     provider_resource_id: str | None = None
-    last_reconciled_at: Time | None = None
+    last_reconciled_at: Time | None
     reconcile_error: str | None = None
     pty_available: bool
     attach_url: str | None
@@ -122,7 +150,7 @@ class SessionOut(SessionFacts):
     can_request_control: bool
     shared_read_only: bool
     logs: list[str]
-    log_archive: None = None
+    log_archive: ArchiveOut | None
 
     @classmethod
     def of(cls, session: Any, user: User | None) -> Self:
@@ -134,6 +162,12 @@ class SessionOut(SessionFacts):
         return cls(
             **_facts(session, level),
             command=session.command or f"{session.agent} exec",
+            agent=session.agent if session.runs_agent else None,
+            model=session.model or None,
+            ports=session.ports if user and readable else [],
+            refusals=session.refusals if user else [],
+            log_archive=ArchiveOut.of(session) if user else None,
+            last_reconciled_at=session.reconciled_at if level >= Access.CONTROL else None,
             prompt=session.prompt_excerpt,
             expires_at=session.expires_at if session.is_live else None,
             resources=ResourcesOut.of(session) if session.is_live else None,
@@ -177,7 +211,7 @@ def for_listing(sessions: SessionQuerySet) -> SessionQuerySet:
 
 class SessionPolicy(Shape):
     present: bool
-    allowed_host_count: int = len(REGISTRIES)
+    allowed_host_count: int = len(PACKAGE_HOSTS)
     github_credential_source: str = "none"
     github_repo: str | None = None
     has_github_token: bool = False
@@ -188,7 +222,7 @@ class FleetSession(SessionFacts):
     active: bool
     attachable: bool
     vnc: bool = False
-    archived: bool = False
+    archived: bool
     log_events: int
     attention: bool
     attention_reason: str | None
@@ -203,6 +237,7 @@ class FleetSession(SessionFacts):
             **_facts(session, level),
             active=session.is_active,
             attachable=session.is_live and level >= Access.WATCH,
+            archived=hasattr(session, "archive"),
             log_events=log_events,
             attention=bool(session.attention_reason),
             attention_reason=session.attention_reason or None,
@@ -211,7 +246,7 @@ class FleetSession(SessionFacts):
 
 
 class FleetEgress(Shape):
-    default_host_count: int = len(REGISTRIES)
+    default_host_count: int = len(PACKAGE_HOSTS)
     policy_count: int
     sessions_with_policy: int
 
@@ -219,7 +254,7 @@ class FleetEgress(Shape):
 class FleetTotals(Shape):
     sessions: int
     active: int
-    archived: int = 0
+    archived: int
     attachable: int
     attention: int
     vnc: int = 0
@@ -266,6 +301,7 @@ class FleetOut(Shape):
             totals=FleetTotals(
                 sessions=by_status.total(),
                 active=sum(by_status[status] for status in ACTIVE),
+                archived=Session.objects.visible_to(user).exclude(archive=None).count(),
                 attachable=sum(row.attachable for row in rows),
                 attention=len(waiting) + by_status[Status.FAILED],
                 failed=by_status[Status.FAILED],
@@ -295,10 +331,14 @@ class EventOut(Shape):
     type: str = "message"
     payload: None = None
 
+    @classmethod
+    def of(cls, event: SessionEvent) -> Self:
+        return cls(actor=event.actor, message=event.message, created_at=event.created_at)
+
 
 class LogsOut(SessionEnvelope):
     events: list[EventOut]
-    archive: None = None
+    archive: ArchiveOut | None
     event_count: int
     truncated: bool
 
@@ -314,6 +354,8 @@ class SessionIn(SummaryIn):
     runtime: str | None = None
     profile: str | None = None
     command: str | None = None
+    agent: str | None = Field(default=None, description="Opens it, unless there is a `command`.")
+    model: str | None = None
     prompt: str | None = None
     parent_session_id: str | None = None
     root_session_id: str | None = None

@@ -68,12 +68,12 @@ def record(session: Session, replies: list[Spending]) -> None:
         Usage(
             session=session,
             time=datetime.fromtimestamp(reply.time, UTC),
-            **reply.model_dump(exclude={"time"}),
+            **reply.model_dump(exclude={"time", "on_plan"}),
         )
         for reply in replies
     ]
-    for row in rows:
-        row.cost = _price(row)
+    for row, reply in zip(rows, replies, strict=True):
+        row.cost = Decimal(0) if reply.on_plan else _price(row)
     Usage.objects.bulk_create(rows, ignore_conflicts=True)
 
 
@@ -94,7 +94,10 @@ def _price(usage: Usage) -> Decimal | None:
     import genai_prices  # Its tables take a tenth of a second to load.
 
     tokens = genai_prices.Usage(
-        input_tokens=usage.input_tokens, cache_read_tokens=cached, output_tokens=usage.output_tokens
+        input_tokens=usage.input_tokens,
+        cache_read_tokens=cached,
+        cache_write_tokens=min(usage.cache_write_tokens, usage.input_tokens - cached),
+        output_tokens=usage.output_tokens,
     )
     try:
         return genai_prices.calc_price(

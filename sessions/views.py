@@ -4,15 +4,17 @@ from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from admin_policy.models import Credential, Role, User
+from admin_policy.inputs import whole_number
+from admin_policy.models import Role, User
 from admin_policy.pages import done, go_to, refusals_shown_on, render_form
 from admin_policy.signin.requests import SignedInRequest
-from sessions import actions, archive, commands, review, sharing
+from sessions import actions, archive, catalogue, cleanup, commands, reconciling, review, sharing
 from sessions.access import Access, access_by_link, access_level, access_session, access_terminal
-from sessions.forms import GrantForm, SessionForm
+from sessions.forms import SHELL, GrantForm, SessionForm
 from sessions.models import ACTIVE, UNFINISHED, SavedWork, Session, Status
 
 RECENTLY_ENDED = 25
@@ -63,6 +65,7 @@ def session_page(request: HttpRequest, key: str) -> HttpResponse:
     if user is None:
         return redirect_to_login(request.get_full_path())
     session = access_session(user, key, need=Access.VIEW)
+    reconciling.look_at(session)
     events = session.events.order_by("-id")[:EVENTS_SHOWN]
     return render(request, "sessions/session.html", {"session": session, "events": events})
 
@@ -72,14 +75,12 @@ def new_session(request: SignedInRequest) -> HttpResponse:
     own = Session.objects.filter(owner=request.user).order_by("-id")
     initial = {
         "repo": own.values_list("workspace__repo__name", flat=True).first(),
-        "command": actions.DEFAULT_COMMAND
-        if Credential.is_set(Credential.Kind.OPENAI, request.user)
-        else "bash",
+        "agent": catalogue.usual_agent(request.user) or SHELL,
     }
     form = SessionForm(request.POST or None, initial=initial)
     if form.is_valid():
         with refusals_shown_on(form):
-            session = actions.create_session(actor=request.user, **form.cleaned_data)
+            session = actions.create_session(actor=request.user, **form.session_fields())
             return go_to(request, session.get_absolute_url())
     return render_form(request, "sessions/form.html", {"form": form})
 
@@ -91,6 +92,19 @@ def act_on_session(request: SignedInRequest, key: str) -> HttpResponse:
     if name == "resume":
         return go_to(request, session.get_absolute_url())
     return done(request, CONFIRMATIONS.get(name, ""), fallback_url=session.get_absolute_url())
+
+
+@require_POST
+def remove_session(request: SignedInRequest, key: str) -> HttpResponse:
+    cleanup.remove(access_session(request.user, key, need=Access.MANAGE), actor=request.user)
+    return go_to(request, reverse("fleet"))
+
+
+@require_POST
+def clean_up(request: SignedInRequest) -> HttpResponse:
+    removed, kept = cleanup.clean_up(actor=request.user, own_only=True)
+    rest = f" Kept {len(kept)}, with work that is not pushed or that a card needs." if kept else ""
+    return done(request, f"Removed {len(removed)}.{rest}", fallback_url=reverse("fleet"))
 
 
 @never_cache
@@ -141,8 +155,7 @@ def diff(request: SignedInRequest, key: str, start: int = 0) -> HttpResponse:
 
 
 def file_diff(request: SignedInRequest, key: str, position: int) -> HttpResponse:
-    line = request.GET.get("line", "")[:12]
-    excerpt = _diff(request, key).excerpt(position, int(line) if line.isdecimal() else 0)
+    excerpt = _diff(request, key).excerpt(position, whole_number(request.GET.get("line")))
     context = {"key": key, "diff": excerpt}
     return render(request, "sessions/file_diff.html", context)
 

@@ -61,7 +61,7 @@ def parse_workflow(content: bytes) -> WorkflowFile:
     if len(content) > MAX_FILE_BYTES:
         raise InvalidWorkflow(f"the file is larger than {MAX_FILE_BYTES // 1024} KiB")
     try:
-        text = _decoded(content)
+        text = front_matter.decoded(content)
         source, body = front_matter.split_front_matter(text)
         settings = _Settings(source)
     except Problem as problem:
@@ -136,18 +136,6 @@ class _Settings:
             yield
         except Problem as problem:
             self.problems.append(problem)
-
-
-def _decoded(content: bytes) -> str:
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Problem(line, "the file must be saved as UTF-8") from None
-    text = re.sub(r"\r\n?", "\n", text)
-    if "\0" in text:
-        raise Problem(text.count("\n", 0, text.index("\0")) + 1, "the file has a NUL character")
-    return text
 
 
 def _word(node: Node) -> str:

@@ -2,10 +2,12 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.db.models import TextField
 from django.http import HttpRequest, HttpResponse
 
 from admin_policy import repos
 from admin_policy.admin.base import SECRET_INPUT, ConsolePage, NeverDeleted, acting_user
+from admin_policy.audit import record_audit
 from admin_policy.inputs import clean_branch
 from admin_policy.models import Repo
 from admin_policy.pages import refusals_shown_on
@@ -68,6 +70,8 @@ class RepoAdmin(NeverDeleted, ConsolePage[Repo]):
     list_display = ["name", "clone_url", "default_branch", "enabled"]
     list_filter = ["enabled"]
     search_fields = ["name", "clone_url"]
+    autocomplete_fields = ["readable_repos"]
+    formfield_overrides = {TextField: {"widget": forms.Textarea(attrs={"rows": 5, "cols": 70})}}
 
     def get_form(
         self, request: HttpRequest, obj: Repo | None = None, change: bool = False, **kwargs: Any
@@ -78,7 +82,8 @@ class RepoAdmin(NeverDeleted, ConsolePage[Repo]):
     def get_fields(self, request: HttpRequest, obj: Repo | None = None) -> list[Any]:
         if obj is None:
             return ["address", "alias", "token"]
-        return ["name", "clone_url", "default_branch", "enabled", "token", "forget_token"]
+        own = ["name", "clone_url", "default_branch", "enabled", "token", "forget_token"]
+        return [*own, "hosts", "variables", "readable_repos"]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Repo | None = None) -> list[str]:
         return ["name", "clone_url"] if obj else []
@@ -95,3 +100,8 @@ class RepoAdmin(NeverDeleted, ConsolePage[Repo]):
 
     def save_model(self, request: HttpRequest, obj: Repo, form: Any, change: bool) -> None:
         repos.save_repo(obj, actor=acting_user(request))
+        if changed := {"hosts", "variables", "readable_repos"} & set(form.changed_data):
+            detail = f"{', '.join(sorted(changed))} changed; hosts: {obj.hosts or 'none'}"
+            record_audit(
+                "repo.sandbox_changed", actor=acting_user(request), target=obj, detail=detail
+            )

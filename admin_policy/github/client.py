@@ -1,10 +1,8 @@
 """Calling GitHub. Its answer "no" is kept strictly apart from its failing to answer."""
 
-import ssl
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache as once
 from http import HTTPStatus
 from typing import Any
 
@@ -15,6 +13,7 @@ from django.core.cache import caches
 from admin_policy.errors import Unauthorized, Unavailable
 from admin_policy.origins import origin_of
 from admin_policy.text import one_line
+from admin_policy.tls import machine_trust
 from admin_policy.tokens import digest_of
 
 UNREACHABLE = "GitHub is not answering; try again in a few minutes"
@@ -48,18 +47,13 @@ class Denied(Exception):
         self.status = response.status_code
 
 
-@once
-def _trust() -> ssl.SSLContext:
-    return httpx.create_ssl_context()  # Loading the certificates takes longer than most calls.
-
-
 class GitHub(httpx.Client):
     def __init__(self, token: str) -> None:
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
         if token:
             headers["Authorization"] = f"Bearer {token}"
         super().__init__(
-            base_url=settings.GITHUB_API_URL, headers=headers, timeout=10, verify=_trust()
+            base_url=settings.GITHUB_API_URL, headers=headers, timeout=10, verify=machine_trust()
         )
         self._identity = digest_of(token)
 

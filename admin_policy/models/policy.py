@@ -61,7 +61,8 @@ class Policy(models.Model):
         max_length=3,
         choices=Retention,
         default=Retention.DAYS_30,
-        help_text="How long an ended session's recording is kept. Its work is never removed.",
+        help_text="How long an ended session's history and files are kept. "
+        "Work that was never pushed is not removed.",
     )
     merge = models.CharField(
         max_length=20,
@@ -71,7 +72,7 @@ class Policy(models.Model):
         "Maintainers waits for a click. Disabled never merges.",
     )
     model = models.CharField(
-        max_length=120, blank=True, help_text="The model for new sessions. Empty lets Codex choose."
+        max_length=120, blank=True, help_text="Codex's model, unless one is chosen. May be empty."
     )
 
     repair_rounds = models.PositiveSmallIntegerField(
@@ -108,6 +109,8 @@ class Credential(models.Model):
 
     class Kind(models.TextChoices):
         OPENAI = "OPENAI_API_KEY", "OpenAI API key"
+        ANTHROPIC = "ANTHROPIC_API_KEY", "Anthropic API key"
+        GEMINI = "GEMINI_API_KEY", "Gemini API key"
         GITHUB = "GITHUB_TOKEN", "GitHub token"
 
     owner = models.ForeignKey(

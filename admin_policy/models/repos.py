@@ -2,6 +2,7 @@ import re
 from urllib.parse import urlsplit
 
 from django.conf import settings
+from django.core.validators import MaxLengthValidator
 from django.db import models
 from django.db.models import Case, When
 from django.utils import timezone
@@ -9,6 +10,7 @@ from django.utils import timezone
 from admin_policy.encryption import unseal
 from admin_policy.git import Remote
 from admin_policy.models.policy import Credential
+from admin_policy.sandbox_settings import validate_hosts, validate_variables
 
 
 class RepoQuerySet(models.QuerySet["Repo"]):
@@ -30,6 +32,26 @@ class Repo(models.Model):
     )
     enabled = models.BooleanField(
         default=True, help_text="A disabled repo keeps its history, but starts nothing new."
+    )
+    hosts = models.TextField(
+        "further hosts",
+        blank=True,
+        validators=[MaxLengthValidator(10_000), validate_hosts],
+        help_text="One a line, such as api.example.com, *.example.com or example.com:8443. "
+        "A private address is refused unless it, or its network, is listed too: 10.0.5.0/24.",
+    )
+    variables = models.TextField(
+        "environment variables",
+        blank=True,
+        validators=[MaxLengthValidator(32_000), validate_variables],
+        help_text="NAME=value, one a line. Agents can read them, so they are not for secrets.",
+    )
+    readable_repos = models.ManyToManyField(
+        "self",
+        symmetrical=False,
+        blank=True,
+        related_name="+",
+        help_text="Others that its sandboxes may fetch, such as private submodules.",
     )
     created_at = models.DateTimeField(default=timezone.now, editable=False)
 

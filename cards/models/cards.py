@@ -104,6 +104,7 @@ class Card(Numbered):
     policy = models.CharField(max_length=40, choices=Policy, default=Policy.OPEN_PR)
     policy_is_default = models.BooleanField(default=False, help_text="It was left to the repo.")
     agent = models.CharField(max_length=40, default="codex")
+    model = models.CharField(max_length=120, blank=True)
     review_first = models.BooleanField(default=False, help_text="A second agent reviews the work.")
     budget = models.DecimalField(max_digits=9, decimal_places=2, null=True)
     depends_on = models.ManyToManyField("self", symmetrical=False, related_name="dependants")

@@ -75,3 +75,18 @@ def allow(
     with explained():
         supervisor.require_first_run(data)
         typer.echo(supervisor.manage(data, "allow", f"--role={role}", "--", *entries), nl=False)
+
+
+agents_app = typer.Typer(help="The coding agents that sandboxes have.", no_args_is_help=True)
+app.add_typer(agents_app, name="agents")
+
+
+@agents_app.command("install")
+def install_agents(
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="claude, pi or gemini.")],
+    data_dir: DataDirOption = None,
+) -> None:
+    """Fetch an agent's pinned version. Sandboxes have it at once."""
+    with explained():
+        for line in supervisor.install_agents(DataDir.locate(data_dir), names):
+            typer.echo(line)

@@ -14,7 +14,12 @@ LONGEST_WAIT = 8 * 24 * 3600
 LONGEST_NOTICE = 500
 LONGEST_REPLY = 20_000
 
-LIMIT_CODES = ("usage_limit_reached", "rate_limit_exceeded", "rate_limit_error")
+LIMIT_CODES = (
+    "usage_limit_reached",
+    "rate_limit_exceeded",
+    "rate_limit_error",
+    "subscription_sharing_usage_limit_exceeded",
+)
 # Waiting does not help with these. Passing limits link to the billing page too, so not "billing".
 PERMANENT = re.compile(
     r"insufficient[_ ](?:quota|balance|credits|funds)|usage_not_included|billing_\w+"

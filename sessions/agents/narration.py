@@ -40,3 +40,36 @@ def notice(text: str) -> str:
 
 def failure(text: str) -> str:
     return paragraph("✗", RED, text, RED)
+
+
+def warning(text: str) -> str:
+    return paragraph("!", YELLOW, text, YELLOW)
+
+
+def speech(text: str) -> str:
+    return paragraph("●", GREEN, text) if text.strip() else ""
+
+
+def thought(text: str) -> str:
+    return paragraph("·", DIM, text, DIM) if text.strip() else ""
+
+
+def tool_call(name: str, arguments: dict[str, object]) -> str:
+    match arguments:
+        case {"command": str(script)}:
+            return command(script)
+        case {"file_path": str(what)} | {"path": str(what)} | {"pattern": str(what)}:
+            return paragraph("→", CYAN, f"{name} {what.removeprefix('/workspace/')}")
+    return paragraph("→", CYAN, name)
+
+
+def tool_result(content: object, *, failed: bool) -> str:
+    return detail(text_of(content), RED if failed else DIM)
+
+
+def text_of(content: object) -> str:
+    """A message's content is a string, or blocks of which some are text."""
+    if isinstance(content, list):
+        texts = (block.get("text") for block in content if isinstance(block, dict))
+        return "\n".join(text for text in texts if isinstance(text, str))
+    return content if isinstance(content, str) else ""

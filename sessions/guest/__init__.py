@@ -1,0 +1,1 @@
+"""Programs that run inside a sandbox, as the package `guest`, on the standard library alone."""

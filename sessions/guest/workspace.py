@@ -6,6 +6,7 @@ it writes to standard error is for the person who reviews the work.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,25 +15,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-# The repo's own hooks and signing settings must not be able to stop work from being saved.
-GIT = ["git", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false", "-c", "gc.auto=0"]
+from .git import GIT, attempt, exists, git, output_of, succeeds
+
 RESULT_REF = "refs/crabfleet/result"
+LARGE_FILES_REF = "refs/crabfleet/large-files"
 GITLINK = "160000"
-
-
-def attempt(*arguments: str, stdin: str = "") -> subprocess.CompletedProcess[bytes]:
-    return subprocess.run([*GIT, *arguments], input=os.fsencode(stdin), capture_output=True)
-
-
-def succeeds(*arguments: str) -> bool:
-    return attempt(*arguments).returncode == 0
-
-
-def git(*arguments: str, stdin: str = "") -> str:
-    done = attempt(*arguments, stdin=stdin)
-    if done.returncode:
-        sys.exit(os.fsdecode(done.stderr))
-    return os.fsdecode(done.stdout).removesuffix("\n")
 
 
 def checkout(mirror: str, base_branch: str, base_commit: str, branch: str) -> None:
@@ -42,6 +29,7 @@ def checkout(mirror: str, base_branch: str, base_commit: str, branch: str) -> No
         else:
             leftover.unlink()
     clone(mirror, base_branch, ".")
+    os.environ["GIT_LFS_SKIP_SMUDGE"] = "1"  # This sandbox has no gateway; the next one has.
     git("-c", "checkout.workers=0", "checkout", "--quiet", "--force", "-B", branch, base_commit)
 
 
@@ -91,7 +79,35 @@ class Saver:
         stash = ["refs/stash"] if exists("refs/stash") else []
         everything = [RESULT_REF, "--branches", *stash, f"^{self.base_commit}"]
         if self.commits_in(*everything):
+            everything += self.pack_large_files()
             os.execvp("git", [*GIT, "bundle", "create", "--quiet", "-", *everything])
+
+    def pack_large_files(self) -> list[str]:
+        """New commits hold only pointers to LFS objects, so those leave as blobs beside them."""
+        if not Path(".git/lfs/objects").is_dir():
+            return []
+        history = [
+            "log",
+            "--format=",
+            "--patch",
+            "--no-textconv",
+            "--no-ext-diff",
+            "-G^oid sha256:",
+        ]
+        added = output_of(*history, "--branches", f"^{self.base_commit}", "--")
+        objects = {
+            oid: path
+            for oid in re.findall(r"(?m)^\+oid sha256:([0-9a-f]{64})$", added)
+            if (path := Path(".git/lfs/objects", oid[:2], oid[2:4], oid)).is_file()
+        }
+        if not objects:
+            return []
+        paths = "".join(f"{path}\n" for path in objects.values())
+        blobs = git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=paths).split()
+        entries = (f"100644 blob {blob}\t{oid}\n" for oid, blob in zip(objects, blobs, strict=True))
+        tree = git("mktree", stdin="".join(entries))
+        git("update-ref", LARGE_FILES_REF, git("commit-tree", "--no-gpg-sign", tree, stdin="LFS"))
+        return [LARGE_FILES_REF]
 
     def replace_repository(self) -> None:
         """The agent removed or broke .git, but its files can still be saved."""
@@ -139,9 +155,7 @@ class Saver:
             if self.commits_in(f"refs/heads/{name}", *self.upstream, "HEAD")
         ]
         left += ["a git stash"] if exists("refs/stash") else []
-        for path in gitlinks():
-            # Sandboxes cannot fetch submodules, so whatever is in one was written here.
-            left += [f"files in the submodule {path}"] if any(Path(path).glob("*")) else []
+        left += [f"files in the submodule {path}" for path in gitlinks() if has_own_work(path)]
         if left:
             print(
                 f"Left in the workspace, and not part of these changes: {', '.join(left)}.",
@@ -155,11 +169,7 @@ class Saver:
 
     @staticmethod
     def is_on(ref: str) -> bool:
-        return os.fsdecode(attempt("symbolic-ref", "HEAD").stdout).strip() == ref
-
-
-def exists(revision: str) -> bool:
-    return succeeds("rev-parse", "--verify", "--quiet", revision)
+        return output_of("symbolic-ref", "HEAD") == ref
 
 
 def branches_newest_first() -> list[str]:
@@ -171,6 +181,13 @@ def branches_newest_first() -> list[str]:
 def gitlinks() -> list[str]:
     entries = git("ls-files", "-z", "--stage").split("\0")
     return [entry.partition("\t")[2] for entry in entries if entry.startswith(GITLINK)]
+
+
+def has_own_work(submodule: str) -> bool:
+    if not Path(submodule, ".git").exists():
+        return any(Path(submodule).glob("*"))
+    unpushed = ["rev-list", "--max-count=1", "HEAD", "--not", "--remotes", "--tags"]
+    return any(output_of("-C", submodule, *each) for each in (["status", "--short"], unpushed))
 
 
 def stage_everything(head: str) -> None:
@@ -228,7 +245,6 @@ def nested_repositories_hidden() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    os.environ.pop("LD_LIBRARY_PATH", None)  # It was only for starting this interpreter.
     if sys.argv[1] == "checkout":
         checkout(**json.load(sys.stdin))
     elif sys.argv[1] == "restore":

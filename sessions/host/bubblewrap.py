@@ -70,6 +70,13 @@ def python_command(
     return [*command, "--remount-ro", "/", "--chdir", directory, "--", python, "-IS", *arguments]
 
 
+def python_script() -> str:
+    """A shell script that runs this Python inside a sandbox."""
+    python, mounts = _python()
+    libraries = f"LD_LIBRARY_PATH={PYTHON_PREFIX}/lib " if mounts else ""
+    return f'#!/bin/sh\n{libraries}exec {python} "$@"\n'
+
+
 def is_system_path(path: Path) -> bool:
     return any(path.is_relative_to(directory) for directory in SYSTEM_DIRECTORIES)
 

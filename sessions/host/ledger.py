@@ -1,10 +1,13 @@
 """What the gateway has noted about a session, kept on disk until web has it."""
 
 from collections.abc import Callable
+from typing import Any
 
 from admin_policy.datadir import write_atomically
 from sessions.host.paths import SessionFiles
 from sessions.wire.orders import Limit, Spending
+
+MAX_REFUSALS = 50
 
 
 class Ledger:
@@ -22,6 +25,27 @@ class Ledger:
         write_atomically(self._files.limit, limit.model_dump_json().encode())
         self._changed()
 
+    def note_refusal(self, reason: str) -> None:
+        known = self._refusals()
+        if reason not in known and len(known) < MAX_REFUSALS:
+            write_atomically(self._files.refusals, "\n".join([*known, reason]).encode())
+
+    def note_push(self, commit: str) -> None:
+        write_atomically(self._files.pushed, commit.encode())
+
+    def findings(self) -> dict[str, Any]:
+        """The fields of a report that say the same however often they are sent."""
+        limit, pushed = self._files.limit, self._files.pushed
+        return {
+            "limit": Limit.model_validate_json(limit.read_bytes()) if limit.exists() else None,
+            "pushed": pushed.read_text() if pushed.exists() else None,
+            "refusals": self._refusals(),
+        }
+
+    def _refusals(self) -> list[str]:
+        path = self._files.refusals
+        return path.read_text().split("\n") if path.exists() else []
+
     def spending(self, offset: int = 0) -> tuple[list[Spending], int]:
         """The entries from this offset on, and the offset after them."""
         if not self._files.spending.exists():
@@ -31,7 +55,3 @@ class Ledger:
             # A crash can leave half a line.
             lines = [line for line in file.read().split(b"\n") if line.endswith(b"}")]
             return [Spending.model_validate_json(line) for line in lines], file.tell()
-
-    def limit(self) -> Limit | None:
-        path = self._files.limit
-        return Limit.model_validate_json(path.read_bytes()) if path.exists() else None

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 from admin_policy.git import GitError, git, start_git
+from sessions.host.saved_work import contains
 from sessions.wire.orders import Merge, MergeResult
 
 
 def merge(repository: Path, tip: str, call: Merge) -> MergeResult:
     """`tip` is the target branch as it is now. Merging what is already merged does nothing."""
-    if _contains(repository, tip, call.commit):
+    if contains(repository, tip, call.commit):
         return MergeResult(merged_as=tip)
-    if _contains(repository, call.commit, tip):
+    if contains(repository, call.commit, tip):
         result = call.commit
     else:
         with start_git(
@@ -46,7 +47,3 @@ def merge(repository: Path, tip: str, call: Merge) -> MergeResult:
             return MergeResult(checked_out=True)
         raise
     return MergeResult(merged_as=result)
-
-
-def _contains(repository: Path, commit: str, ancestor: str) -> bool:
-    return not git("rev-list", "--max-count=1", ancestor, f"^{commit}", repository=repository)

@@ -23,6 +23,8 @@ class SessionFiles:
         self.log = root / "keeper.log"
         self.viewers_socket = root / "viewers.sock"
         self.control_socket = root / "control.sock"
+        self.door = root / "door.sock"
+        """Where the guest takes errands."""
         self.etc = root / "etc"
         self.guest = root / "guest"
         self.started = root / "started"
@@ -30,12 +32,15 @@ class SessionFiles:
         self.thread = root / "thread"
         self.bundle = root / "work.bundle"
         self.screen = root / "screen"
+        self.dialogue = root / "dialogue.md"
         self.recording = root / "recording"
         """Chapters that web does not have yet."""
         self.unsaved_outcome = root / "unsaved-outcome.json"
         self.saved_outcome = root / "saved-outcome.json"
         self.spending = root / "spending.jsonl"
         self.limit = root / "limit.json"
+        self.refusals = root / "refusals.txt"
+        self.pushed = root / "pushed"
         self.outcome = root / "outcome.json"
         self.report = root / "report.json"
 
@@ -49,6 +54,8 @@ class WorkspaceFiles:
         self.home = root / "home"
         self.base_commit = root / "base-commit"
         """Written once the checkout is complete."""
+        self.completed = root / "completed"
+        """Its submodules and large files have been fetched."""
         self.set_up = root / "set-up"
         self.repository = root / "saved.git"
         """The work saved from the checkout. No sandbox can reach it."""
@@ -73,6 +80,16 @@ class HostFiles:
     @property
     def certificate_authority(self) -> Path:
         return self.data.folder("secrets") / "gateway-ca.pem"
+
+    @property
+    def agents(self) -> Path:
+        folder = self.data.folder("agents").resolve()
+        folder.chmod(0o755)  # Sandboxes may run as another user.
+        return folder
+
+    @property
+    def caches(self) -> Path:
+        return self.data.folder("caches")
 
     def mirror(self, name: str) -> Path:
         return self.data.folder("mirrors") / f"{name}.git"

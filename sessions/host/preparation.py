@@ -1,13 +1,15 @@
 """Getting a session ready for its keeper: the mirror, the repo's workflow, the sandbox's files."""
 
 import asyncio
+import shutil
 from dataclasses import replace
 
 from admin_policy.git import GitError
 from sessions.host import mirrors
+from sessions.host.furnishings import agents_files, system_files
 from sessions.host.machine import Machine
 from sessions.host.paths import WorkspaceFiles, write_message
-from sessions.host.sandbox import Sandbox
+from sessions.host.sandbox import SYSTEM_PATH, Sandbox
 from sessions.wire.orders import Order, Report
 
 
@@ -39,7 +41,13 @@ async def prepare(machine: Machine, order: Order) -> None:
         order = await machine.web.order(job.session_id) or order
     base_commit = checked_out.read_text() if checked_out.exists() else commit
     sandbox = Sandbox(machine.data, replace(order.job, base_branch=branch, base_commit=base_commit))
-    sandbox.furnish(machine.authority.certificate, order.images)
+    with_lfs = bool(shutil.which("git-lfs", path=SYSTEM_PATH))
+    system = system_files(sandbox.job, machine.authority.certificate, with_lfs=with_lfs)
+    sandbox.furnish(
+        {path: text.encode() for path, text in system.items()}
+        | agents_files(sandbox.job, order.setup, order.skills)
+        | order.images
+    )
     if order.started:
         sandbox.session.started.touch()
     write_message(sandbox.session.job, sandbox.job)

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from admin_policy.text import one_line
-from sessions.agents.codex import Codex
+from sessions.agents.codex import bundled_codex
 from sessions.host.bubblewrap import python_command
 
 KERNEL_SETTINGS = Path("/proc/sys")
@@ -23,7 +23,7 @@ def find_bubblewrap() -> Path:
     """The system's bubblewrap if it can make a sandbox, else the one that comes with Codex."""
     system = shutil.which("bwrap")
     candidates = [Path(system)] if system else []
-    candidates.append(Codex().installation() / "codex-resources" / "bwrap")
+    candidates.append(bundled_codex() / "codex-resources" / "bwrap")
     for bwrap in candidates:
         trial = subprocess.run(
             python_command(bwrap, ["-c", "import socket, termios"]),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from admin_policy.datadir import DataDir
-from admin_policy.git import GitError
+from admin_policy.git import GitError, git
 from sessions.host import diffs, saved_work
 from sessions.host.ledger import Ledger
 from sessions.host.paths import HostFiles, SessionFiles, WorkspaceFiles, read_message
@@ -20,6 +20,8 @@ def final_report(data: DataDir, session_id: str) -> Report:
     job = read_message(files.job, Job)
     if files.screen.exists():
         result.screen = files.screen.read_bytes().decode(errors="replace")
+    if files.dialogue.exists():
+        result.dialogue = files.dialogue.read_text(errors="replace")
     if files.bundle.exists():
         repository = WorkspaceFiles(data, job.workspace).repository
         mirror = HostFiles(data).mirror(job.mirror)
@@ -27,6 +29,8 @@ def final_report(data: DataDir, session_id: str) -> Report:
             base, head = saved_work.take_in(repository, mirror, files.bundle, job)
             result.changes = diffs.changes(repository, base, head)
             result.changes.start_commit = job.base_commit
+            unpushed = ["rev-list", "--max-count=1", head, "--not", "--glob=refs/pushed"]
+            result.changes.already_pushed = not git(*unpushed, repository=repository)
             result.patch = diffs.patch(repository, base, head)
         except GitError as error:
             reason = f"The work is still in its workspace, but its commits were refused: {error}"
@@ -37,5 +41,5 @@ def final_report(data: DataDir, session_id: str) -> Report:
         base_branch=job.base_branch,
         result=result,
         spending=ledger.spending()[0],
-        limit=ledger.limit(),
+        **ledger.findings(),
     )

@@ -7,21 +7,14 @@ from pathlib import Path
 
 from admin_policy.datadir import DataDir
 from sessions import guest
-from sessions.agents import AGENTS
-from sessions.host.bubblewrap import HOSTNAME, UID, Mount, python_command, sandbox_owner
+from sessions.agents.codex import INSTALLATION, bundled_codex
+from sessions.host.bubblewrap import HOSTNAME, Mount, python_command, sandbox_owner
 from sessions.host.paths import HostFiles, SessionFiles, WorkspaceFiles
+from sessions.wire import places
 from sessions.wire.job import Job
+from sessions.wire.places import CACHE, GUEST, HOME, WORKSPACE
 
-WORKSPACE = "/workspace"
-HOME = "/home/crab"
-MIRROR = "/opt/crabfleet/upstream.git"
-GUEST = "/opt/crabfleet/guest"
-PROMPT_FILE = "/etc/crabfleet/prompt.md"
-IMAGES = "/etc/crabfleet/images"
-CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
-GATEWAY_PORT = 7311
-GATEWAY = f"http://127.0.0.1:{GATEWAY_PORT}"
-
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # The parts of the host's /etc that programs under /usr need, and that hold nothing private.
 SHARED_FROM_ETC = [
     "alternatives",
@@ -37,6 +30,7 @@ SHARED_FROM_ETC = [
     "terminfo",
 ]
 CERTIFICATE_VARIABLES = [
+    "CARGO_HTTP_CAINFO",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
     "NODE_EXTRA_CA_CERTS",
@@ -44,9 +38,20 @@ CERTIFICATE_VARIABLES = [
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
 ]
-SHELL_SETUP = r"""PS1='\[\e[1;36m\]\w\[\e[0m\] \$ '
-alias ls='ls --color=auto' grep='grep --color=auto'
-"""
+PROXY_VARIABLES = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"]
+TOOL_SETTINGS = {
+    "XDG_CACHE_HOME": CACHE,
+    "NPM_CONFIG_CACHE": f"{CACHE}/npm",
+    "GOMODCACHE": f"{CACHE}/go-mod",
+    "CARGO_HOME": f"{CACHE}/cargo",
+    "UV_LINK_MODE": "copy",  # The cache is another mount, which no hard link can cross.
+    # The system is read-only, so what is installed goes to the home.
+    "NPM_CONFIG_PREFIX": f"{HOME}/.local",
+    "CARGO_INSTALL_ROOT": f"{HOME}/.local",
+    "GOBIN": f"{HOME}/.local/bin",
+    "PIP_BREAK_SYSTEM_PACKAGES": "1",
+    "GH_NO_UPDATE_NOTIFIER": "1",
+}
 
 
 class Sandbox:
@@ -55,35 +60,46 @@ class Sandbox:
         self.job = job
         self.session = SessionFiles(data, job.session_id)
         self.workspace = WorkspaceFiles(data, job.workspace)
+        self.writable = {WORKSPACE: self.workspace.checkout, HOME: self.workspace.home}
+        if job.cache:
+            self.writable[CACHE] = HostFiles(data).caches / job.cache
 
-    def furnish(self, certificate: str, images: dict[str, bytes]) -> None:
+    def furnish(self, files: dict[str, bytes]) -> None:
         """Make everything that will be mounted. Writes nothing where a sandbox has written."""
-        for directory in (self.workspace.checkout, self.workspace.home):
+        for directory in self.writable.values():
             directory.mkdir(parents=True, exist_ok=True)
             os.chown(directory, *sandbox_owner())
-        texts = {name: text.encode() for name, text in self._etc_files(certificate).items()}
-        for name, content in (texts | images).items():
-            path = self.session.etc / name.removeprefix("/etc/")
+            directory.touch()  # A cache is removed when it has not been used for long.
+        for name, content in files.items():
+            path = self._source_of(name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
+            path.chmod(0o755 if name.startswith(GUEST) else 0o644)
         for source in _shared_from_etc():  # Mount points: the sandbox's /etc is read-only.
             if source.is_dir():
                 (self.session.etc / source.name).mkdir(exist_ok=True)
             else:
                 (self.session.etc / source.name).touch()
         # A copy, so that an upgrade does not change the guest under a running keeper.
-        self.session.guest.mkdir(exist_ok=True)
         for script in Path(guest.__file__).parent.glob("*.py"):
             shutil.copyfile(script, self.session.guest / script.name)
 
-    def command(
-        self, bwrap: Path, script: str, *arguments: str, read_only: bool = False
-    ) -> list[str]:
-        """Run one of the guest's scripts as process 1 of a new sandbox.
+    def _source_of(self, name: str) -> Path:
+        if name.startswith(GUEST):
+            return self.session.guest / Path(name).relative_to(GUEST)
+        if name.startswith("~/"):  # The guest copies these into the home.
+            return self.session.etc / "crabfleet/home" / name.removeprefix("~/")
+        return self.session.etc / Path(name).relative_to("/etc")
 
-        A read-only one also has an empty home, which is gone when it ends.
+    def command(
+        self, bwrap: Path, module: str, *arguments: str, read_only: bool = False
+    ) -> list[str]:
+        """Run one of the guest's modules as process 1 of a new sandbox.
+
+        A read-only one also has an empty home and cache, which are gone when it ends.
         """
-        home = [] if read_only else [Mount(self.workspace.home, HOME, writable=True)]
+        host = HostFiles(self.data)
+        own = [Mount(source, target, writable=True) for target, source in self.writable.items()]
         mounts = [
             Mount(self.session.etc, "/etc"),
             *(
@@ -92,63 +108,51 @@ class Sandbox:
                 if (self.session.etc / source.name).exists()
             ),
             Mount(self.session.guest, GUEST),
-            Mount(HostFiles(self.data).mirror(self.job.mirror), MIRROR),
-            *(Mount(agent.installation(), agent.home) for agent in AGENTS.values()),
-            Mount(self.workspace.checkout, WORKSPACE, writable=not read_only),
-            *home,
+            Mount(host.mirror(self.job.mirror), places.MIRROR),
+            Mount(bundled_codex(), INSTALLATION),
+            Mount(host.agents, places.AGENTS),
+            *(Mount(path, str(path)) for path in self._toolchains()),
+            *([Mount(self.workspace.checkout, WORKSPACE)] if read_only else own),
         ]
         return python_command(
             bwrap,
-            [f"{GUEST}/{script}", *arguments],
+            ["-c", places.RUN_MODULE, module, *arguments],
             mounts=mounts,
-            scratch=[HOME] if read_only else [],
+            scratch=[HOME, CACHE] if read_only else [],
             hidden=[self.data.root, *_homes()],
-            environment=self.environment(),
+            environment=self._own_environment(),
             directory=WORKSPACE,
         )
 
     def environment(self) -> dict[str, str]:
-        tools = [directory for agent in AGENTS.values() for directory in agent.search_path()]
-        system = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"]
-        environment = {
+        """For the session's commands. Crabfleet's own git gets none of the repo's variables."""
+        return self._own_environment() | self.job.environment
+
+    def _own_environment(self) -> dict[str, str]:
+        agents = [f"{GUEST}/bin", f"{INSTALLATION}/bin", f"{INSTALLATION}/codex-path"]
+        tools = [str(path / "bin" if path.is_dir() else path.parent) for path in self._toolchains()]
+        return {
             "HOME": HOME,
             "USER": "crab",
             "LOGNAME": "crab",
             "SHELL": "/bin/bash",
-            "PATH": ":".join([f"{HOME}/.local/bin", *tools, *system]),
+            "PATH": ":".join([f"{HOME}/.local/bin", *agents, *tools, SYSTEM_PATH]),
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
             "COLORTERM": "truecolor",
             "CRABFLEET_SESSION_ID": self.job.session_id,
-            "CRABFLEET_PROMPT_FILE": PROMPT_FILE,
-            "NPM_CONFIG_PREFIX": f"{HOME}/.local",
-            **dict.fromkeys(CERTIFICATE_VARIABLES, CERTIFICATES),
-            **dict.fromkeys(["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"], GATEWAY),
+            "CRABFLEET_PROMPT_FILE": places.PROMPT_FILE,
+            "CRABFLEET_BASE_COMMIT": self.job.base_commit,
+            "CRABFLEET_MODEL": self.job.model,
+            "OPENAI_API_KEY": places.PLACEHOLDER,
+            **TOOL_SETTINGS,
+            **dict.fromkeys(CERTIFICATE_VARIABLES, places.CERTIFICATES),
+            **dict.fromkeys(PROXY_VARIABLES, places.GATEWAY),
             **dict.fromkeys(["NO_PROXY", "no_proxy"], f"localhost,127.0.0.1,::1,{HOSTNAME}"),
         }
-        for agent in AGENTS.values():
-            environment |= agent.environment()
-        return environment
 
-    def _etc_files(self, certificate: str) -> dict[str, str]:
-        files = {
-            "passwd": f"crab:x:{UID}:{UID}::{HOME}:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
-            "group": f"crab:x:{UID}:\nnogroup:x:65534:\n",
-            "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
-            "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
-            "bash.bashrc": SHELL_SETUP,
-            "profile": '[ -n "$BASH" ] && [ -n "$PS1" ] && . /etc/bash.bashrc\ntrue\n',
-            "gitconfig": (
-                f"[user]\nname = {_git_value(self.job.author_name)}\n"
-                f"email = {_git_value(self.job.author_email)}\n"
-                "[safe]\ndirectory = *\n"  # The mirror belongs to the server's user.
-            ),
-            CERTIFICATES: certificate,
-            PROMPT_FILE: self.job.prompt,
-        }
-        for agent in AGENTS.values():
-            files |= agent.system_files(gateway=GATEWAY, workspace=WORKSPACE, model=self.job.model)
-        return files
+    def _toolchains(self) -> list[Path]:
+        return list(filter(Path.exists, map(Path, self.job.toolchains)))
 
 
 def _shared_from_etc() -> list[Path]:
@@ -161,8 +165,3 @@ def _homes() -> list[Path]:
     with suppress(RuntimeError):
         return [Path.home()]
     return []
-
-
-def _git_value(text: str) -> str:
-    escaped = " ".join(text.split()).replace("\\", "\\\\").replace('"', '\\"')
-    return f'"{escaped}"'

@@ -6,9 +6,9 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from admin_policy.git import GitError, git
-from sessions.guest.workspace import RESULT_REF
-from sessions.host import mirrors
+from admin_policy.git import GitError, Remote, git
+from sessions.guest.workspace import LARGE_FILES_REF, RESULT_REF
+from sessions.host import large_files, mirrors
 from sessions.wire.job import Job
 from sessions.wire.orders import Push
 
@@ -16,8 +16,7 @@ from sessions.wire.orders import Push
 STRICT = {"transfer.fsckObjects": "true", "gc.auto": "0", "maintenance.auto": "false"}
 
 
-def take_in(repository: Path, mirror: Path, bundle: Path, job: Job) -> tuple[str, str]:
-    """Store a session's bundle. Returns the commit that its work starts from, and its last."""
+def open_repository(repository: Path, mirror: Path) -> None:
     if not repository.exists():
         object_format = git("rev-parse", "--show-object-format", repository=mirror).strip()
         mirrors.create_bare(repository, object_format)
@@ -26,6 +25,11 @@ def take_in(repository: Path, mirror: Path, bundle: Path, job: Job) -> tuple[str
     (repository / "objects/info/alternates").write_text(f"{borrowed}\n")
     if (mirror / "shallow").exists():
         shutil.copyfile(mirror / "shallow", repository / "shallow")
+
+
+def take_in(repository: Path, mirror: Path, bundle: Path, job: Job) -> tuple[str, str]:
+    """Store a session's bundle. Returns the commit that its work starts from, and its last."""
+    open_repository(repository, mirror)
     head = _fetch_bundle(repository, bundle, job.session_id) or job.base_commit
 
     # If the agent merged newer commits from upstream, those are not part of its change.
@@ -48,6 +52,10 @@ def _fetch_bundle(repository: Path, bundle: Path, session_id: str) -> str:
     refs = f"refs/sessions/{session_id}"
     options = ["--quiet", "--no-tags", "--no-write-fetch-head"]
     git("fetch", *options, str(bundle), f"+refs/*:{refs}/*", repository=repository, config=STRICT)
+    if git(
+        "for-each-ref", large := LARGE_FILES_REF.replace("refs", refs, 1), repository=repository
+    ):
+        large_files.unpack(repository, large)
     result = RESULT_REF.replace("refs", refs, 1)
     if not git("for-each-ref", result, repository=repository):
         return ""
@@ -63,18 +71,13 @@ def push(repository: Path, call: Push) -> str:
     if not (last_pushed or call.keeps_name):
         branch = _free_name(remote.branches().tips, branch, commit)
     ref = f"refs/heads/{branch}"
-
-    def attempt(*options: str) -> None:
-        plain = ["--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"]
-        remote.run("push", [*plain, *options], [f"{commit}:{ref}"], repository=repository)
-
     try:
-        attempt()
+        send(repository, remote, f"{commit}:{ref}")
     except GitError as refusal:
         if "[rejected]" not in str(refusal):
             raise
         try:
-            attempt(f"--force-with-lease={ref}:{last_pushed}")
+            send(repository, remote, f"{commit}:{ref}", f"--force-with-lease={ref}:{last_pushed}")
         except GitError as error:
             if "stale info" not in str(error):
                 raise
@@ -83,6 +86,16 @@ def push(repository: Path, call: Push) -> str:
                 f"Ask the agent to fetch and merge origin/{branch}."
             ) from error
     return branch
+
+
+def send(repository: Path, remote: Remote, refspec: str, *options: str) -> None:
+    large_files.upload(repository, remote)
+    plain = ["--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"]
+    remote.run("push", [*plain, *options], [refspec], repository=repository)
+
+
+def contains(repository: Path, commit: str, ancestor: str) -> bool:
+    return not git("rev-list", "--max-count=1", ancestor, f"^{commit}", repository=repository)
 
 
 def _free_name(tips: dict[str, str], wanted: str, commit: str) -> str:

@@ -8,12 +8,23 @@ from contextlib import suppress
 
 from admin_policy.datadir import DataDir
 from admin_policy.git import GitError, end_running_commands
-from sessions.host import diffs, merging, mirrors, saved_work
+from sessions.host import diffs, merging, mirrors, removal, saved_work
 from sessions.host.machine import Machine
 from sessions.host.paths import WorkspaceFiles
 from sessions.host.steward import Steward
 from sessions.wire import unix
-from sessions.wire.orders import Call, Compare, Merge, ReadDiff, ReadWorkflow, Reply, Request, Sync
+from sessions.wire.orders import (
+    Call,
+    Compare,
+    Discard,
+    Merge,
+    PruneCaches,
+    ReadDiff,
+    ReadWorkflow,
+    Reply,
+    Request,
+    Sync,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -99,6 +110,12 @@ class Host:
                 mirrors.workflow_on, machine.files.mirror(call.mirror), branch
             )
             return source.model_dump_json()
+        if isinstance(call, PruneCaches):
+            await asyncio.to_thread(removal.prune_caches, machine.data, call.unused_since)
+            return ""
+        if isinstance(call, Discard):
+            await asyncio.to_thread(removal.discard_workspace, machine.data, call)
+            return ""
         repository = WorkspaceFiles(machine.data, call.workspace).repository
         if isinstance(call, Compare):
             return (await asyncio.to_thread(diffs.compare, repository, call)).model_dump_json()

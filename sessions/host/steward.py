@@ -13,6 +13,7 @@ import signal
 import socket
 import time
 from contextlib import suppress
+from functools import cached_property
 
 import psutil
 
@@ -24,6 +25,7 @@ from sessions.host.machine import Machine
 from sessions.host.paths import SessionFiles, read_message, write_message
 from sessions.host.preparation import prepare
 from sessions.host.probe import NoSandbox
+from sessions.host.repositories import Repositories
 from sessions.host.results import final_report
 from sessions.wire import packets, unix
 from sessions.wire.job import Job, Outcome, Status, Steering, load
@@ -33,7 +35,7 @@ logger = logging.getLogger(__name__)
 
 MAX_KEEPERS = 3
 ORDER_LIFETIME = 10
-JUDGEMENT_SECONDS = 2
+JUDGEMENT_SECONDS, FRESH_ORDER_SECONDS = 2, 15
 # A keeper speaks every ten seconds. One that ignores a stop for this long is killed.
 UNRESPONSIVE_SECONDS = 30
 
@@ -174,7 +176,7 @@ class Steward:
             self._report_wanted.clear()
             assert self._report
             spending, told = self.ledger.spending(told)
-            news = {"spending": spending, "limit": self.ledger.limit()}
+            news = {"spending": spending, **self.ledger.findings()}
             await self._machine.web.report(self._report.model_copy(update=news))
             if not self._spending_judged.is_set() and not self._report_wanted.is_set():
                 await self._fetch_order()
@@ -221,8 +223,22 @@ class Steward:
         assert self._order
         return self._order
 
-    async def egress(self) -> Egress:
+    @cached_property
+    def repositories(self) -> Repositories:
+        return Repositories(self._machine, read_message(self._files.job, Job), self.ledger)
+
+    def note_refusal(self, reason: str) -> None:
+        self.ledger.note_refusal(reason)
+        self._report_wanted.set()
+        if self._keeper:
+            with suppress(OSError):
+                packets.send(self._keeper, {"refused": reason})
+
+    async def egress(self, *, fresh: bool = False) -> Egress:
         """Keys are refreshed in the background, so that the agent goes on while web is away."""
+        if fresh:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._fetch_order(), FRESH_ORDER_SECONDS)
         paused = self._order and self._order.egress.pause_reason
         if paused:
             self._note_spending()  # The budget may have been raised since.

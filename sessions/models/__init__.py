@@ -1,3 +1,5 @@
+from sessions.models.agents import AgentPreferences, AgentProfile, ChatGptPlan, McpServer, Skill
+from sessions.models.history import Archive, Checkpoint
 from sessions.models.limits import SandboxLimits
 from sessions.models.recordings import Chapter, ChapterText
 from sessions.models.sessions import (
@@ -14,6 +16,7 @@ from sessions.models.sessions import (
     Workspace,
 )
 from sessions.models.spending import ModelPrice, Usage
+from sessions.models.toolchains import Toolchain
 from sessions.models.work import ChangedFile, SavedWork
 from sessions.models.workflows import Workflow
 
@@ -22,10 +25,16 @@ __all__ = [
     "LIVE",
     "STARTING",
     "UNFINISHED",
+    "AgentPreferences",
+    "AgentProfile",
+    "Archive",
     "ChangedFile",
     "Chapter",
     "ChapterText",
+    "ChatGptPlan",
+    "Checkpoint",
     "Grant",
+    "McpServer",
     "ModelPrice",
     "Runtime",
     "SandboxLimits",
@@ -33,7 +42,9 @@ __all__ = [
     "Session",
     "SessionEvent",
     "SessionQuerySet",
+    "Skill",
     "Status",
+    "Toolchain",
     "Usage",
     "Workflow",
     "Workspace",

@@ -3,11 +3,12 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import models
-from django.db.models import OuterRef, Q, Subquery
+from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.urls import reverse
 from django.utils import timezone
 
 from admin_policy.models import Event, Numbered, Repo, User
+from sessions.agents import program_of
 
 SLOW_START = timedelta(minutes=15)
 
@@ -37,8 +38,28 @@ ACTIVE = (*STARTING, *LIVE)
 UNFINISHED = (*ACTIVE, Status.STOPPING)
 
 
+class WorkspaceQuerySet(models.QuerySet["Workspace"]):
+    def with_nothing_to_lose(self) -> "WorkspaceQuerySet":
+        """Upstream has all that was made there. A checkpoint may hold work that is nowhere else."""
+        ran = Session.objects.filter(workspace=OuterRef("pk")).exclude(started_at=None)
+        head = F("saved_work__head_commit")
+        safe = Session.objects.filter(
+            Q(saved_work__already_pushed=True) | Q(workspace__pushed_commit=head)
+            | Q(saved_work__start_commit=head) | Q(saved_work__base_commit=head),
+            saved_work__note="",
+        )  # fmt: skip
+        latest = self.annotate(latest=Subquery(ran.order_by("-pk").values("pk")[:1]))
+        return latest.filter(Q(latest=None) | Exists(safe.filter(pk=OuterRef("latest")))).exclude(
+            sessions__checkpoints__isnull=False
+        )
+
+
 class Workspace(models.Model):
     """A checkout, a branch and a conversation. One session at a time works in it."""
+
+    class Removal(models.TextChoices):
+        DUE = "due"
+        DONE = "done"
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
@@ -52,6 +73,11 @@ class Workspace(models.Model):
     )
     thread_id = models.CharField(max_length=64, blank=True)
     pushed_commit = models.CharField(max_length=64, blank=True)
+    removal = models.CharField(
+        max_length=10, choices=Removal, blank=True, help_text="Of its checkout and its home."
+    )
+
+    objects = WorkspaceQuerySet.as_manager()
 
     def __str__(self) -> str:
         return self.branch
@@ -68,7 +94,7 @@ class SessionQuerySet(models.QuerySet["Session"]):
     def visible_to(self, user: User) -> "SessionQuerySet":
         """Each comes with `granted_role`, for `access_level`."""
         grants = Grant.objects.unexpired().filter(user=user)
-        sessions = self.annotate(
+        sessions = self.filter(removed=False).annotate(
             granted_role=Subquery(grants.filter(session=OuterRef("pk")).values("role"))
         )
         return sessions if settings.SHARED_TENANCY else sessions.watchable_by(user)
@@ -87,7 +113,12 @@ class SessionQuerySet(models.QuerySet["Session"]):
     def with_related(self) -> "SessionQuerySet":
         """All that is needed to show one, less the prompts, which can be large."""
         related = self.select_related(
-            "owner", "workspace__repo", "saved_work", "controller", "control_requested_by"
+            "owner",
+            "workspace__repo",
+            "saved_work",
+            "controller",
+            "control_requested_by",
+            "archive",
         )
         return related.defer(
             "prompt", "hand_back_message", "saved_work__validation_log", "saved_work__review"
@@ -104,6 +135,7 @@ class Session(Numbered):
     runtime = models.CharField(max_length=20, choices=Runtime, default=Runtime.CONTAINER)
     profile = models.CharField(max_length=120, default="default")
     agent = models.CharField(max_length=40, default="codex")
+    model = models.CharField(max_length=120, blank=True, help_text="Empty leaves it to the agent.")
     command = models.CharField(
         max_length=240, blank=True, help_text="Empty when the agent works unattended."
     )
@@ -122,6 +154,7 @@ class Session(Numbered):
     memory_mb = models.PositiveIntegerField(default=0)
     processes = models.PositiveIntegerField(default=0)
     disk_mb = models.PositiveIntegerField(default=0)
+    ports = models.JSONField(default=list, help_text="Those that listen in its sandbox.")
     expires_at = models.DateTimeField(null=True, help_text="As its keeper last reckoned it.")
     expiring = models.BooleanField(default=False)
     extensions = models.PositiveIntegerField(default=0)
@@ -149,8 +182,14 @@ class Session(Numbered):
     started_at = models.DateTimeField(null=True)
     heartbeat_at = models.DateTimeField(null=True)
     stopped_at = models.DateTimeField(null=True)
+    reconciled_at = models.DateTimeField(null=True)
+    history_removed = models.BooleanField(default=False)
+    removed = models.BooleanField(
+        default=False, help_text="Cleaned up. The row stays, so that its spending still counts."
+    )
 
     # Last, because SQLite reads through a long column to reach the ones after it.
+    refusals = models.JSONField(default=list, help_text="What the gateway would not let through.")
     hand_back_message = models.TextField(blank=True)
     prompt = models.TextField(blank=True)
 
@@ -172,6 +211,9 @@ class Session(Numbered):
     def get_absolute_url(self) -> str:
         return reverse("session", args=[self.key])
 
+    def stored_as(self, name: str) -> str:
+        return f"sessions/{self.key}/{name}"
+
     @property
     def is_live(self) -> bool:
         return self.status in LIVE
@@ -191,6 +233,10 @@ class Session(Numbered):
     @property
     def takes_input(self) -> bool:
         return bool(self.command) or self.is_taken_over
+
+    @property
+    def runs_agent(self) -> bool:
+        return not self.command or program_of(self.command) == self.agent
 
     @property
     def has_lease(self) -> bool:

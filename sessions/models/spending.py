@@ -15,6 +15,7 @@ class Usage(models.Model):
     model = models.CharField(max_length=120)
     input_tokens = models.PositiveBigIntegerField(help_text="Cached ones included.")
     cached_tokens = models.PositiveBigIntegerField()
+    cache_write_tokens = models.PositiveBigIntegerField(default=0)
     output_tokens = models.PositiveBigIntegerField()
     cost = models.DecimalField(
         max_digits=14,

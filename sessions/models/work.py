@@ -14,6 +14,7 @@ class SavedWork(models.Model):
     deletions = models.PositiveBigIntegerField()
     note = models.CharField(max_length=500, blank=True, help_text="What is not part of it.")
     start_commit = models.CharField(max_length=64, blank=True)
+    already_pushed = models.BooleanField(default=False, help_text="By the sandbox, to any branch.")
     touches_ci = models.BooleanField(default=False)
     touches_workflow = models.BooleanField(default=False)
     validation = models.CharField(max_length=10, blank=True, help_text="Empty if there was none.")

@@ -50,6 +50,16 @@ class Job:
     disk_mb: int = UNLIMITED
     lifetime_seconds: float = UNLIMITED
     idle_seconds: float = UNLIMITED
+    profile: dict[str, str] = field(default_factory=dict)
+    """The fields of a CommandAgent, if the agent is not one of ours."""
+    environment: dict[str, str] = field(default_factory=dict)
+    toolchains: list[str] = field(default_factory=list)
+    """Folders and programs of the machine's, which are mounted at the same paths."""
+    cache: str = ""
+    """Names the package cache, which one person's sessions in one repo share."""
+    origin: str = ""
+    git_aliases: dict[str, str] = field(default_factory=dict)
+    """Addresses of repos, and those at which the gateway serves them."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +91,7 @@ class Status:
     disk_mb: int = 0
     expires_at: int = 0
     expiring: bool = False
+    ports: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

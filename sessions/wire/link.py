@@ -18,14 +18,18 @@ RESIZE: Final = 3  # cols, rows
 ACK: Final = 4  # A count of output bytes that the viewer has drawn.
 NAME: Final = 5  # The viewer's name and login, on two lines; empty for a link's holder.
 SUBMIT: Final = 6  # Input that is a whole line: any Ctrl-Us, the text, and its line ending.
+MESSAGE: Final = 7  # Text for the agent, to be submitted once or not at all.
+DRAFT: Final = 8  # The same, with no Enter.
+READ: Final = 9  # Asks for a TRANSCRIPT.
 
 # From the keeper.
 OUTPUT: Final = 10
-ACCEPTED: Final = 11  # Each INPUT gets this or REJECTED, in order.
+ACCEPTED: Final = 11  # Each INPUT, SUBMIT, MESSAGE and DRAFT gets this or REJECTED, in order.
 REJECTED: Final = 12  # The reason.
 SIZE: Final = 13  # cols, rows; both 0 while the output is plain text that suits any width.
 CLOSED: Final = 14  # The reason.
 PRESENCE: Final = 15  # JSON: who is watching and typing.
+TRANSCRIPT: Final = 16  # JSON: the `screen` with its scrollback, and the `dialogue`.
 
 # Viewers acknowledge in steps of this size: smaller counts would only wake the keeper for nothing.
 ACK_STEP: Final = 16 * 1024

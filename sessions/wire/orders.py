@@ -6,19 +6,66 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from admin_policy.git import Remote
+from sessions.agents.base import Setup
 from sessions.wire.job import Job, Outcome, Status, Steering
 
 BYTES_AS_BASE64 = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
 
-class Egress(BaseModel):
-    """Where one sandbox's requests may go, and the key that the gateway adds to them."""
+class ModelAccess(BaseModel):
+    url: str
+    key: str = Field(repr=False)
+    expires_at: float | None = None
+    """Set for a ChatGPT plan's token, whose use costs nothing more."""
+    problem: str = ""
+    """Why there is no key, if there should be one."""
 
-    model_url: str
-    model_key: str = Field(repr=False)
+
+class GitAccess(BaseModel):
+    """A repo that the gateway serves from its mirror."""
+
+    mirror: str
+    remote: Remote
+    usual_branch: str = ""
+
+
+class PushAccess(BaseModel):
+    remote: Remote
+    only_branch: str = ""
+    """A card's run has one branch. A crabbox may push to others."""
+    last_pushed: str = ""
+    refusal: str = ""
+
+
+class GitHubAccess(BaseModel):
+    api_address: str
+    """The host and path at which `gh` looks for the API."""
+    api_url: str
+    repo: str
+    token: str = Field(repr=False)
+    may_write: bool
+
+
+class McpAccess(BaseModel):
+    url: str = Field(repr=False)
+    headers: dict[str, str] = Field(default={}, repr=False)
+
+
+class Egress(BaseModel):
+    """Where one sandbox's requests may go, and the secrets that the gateway adds to them."""
+
+    models: dict[str, ModelAccess]
     registry_mirrors: dict[str, str]
     pause_reason: str = ""
     """Why the model is not to be called for now."""
+    hosts: list[str] = []
+    networks: list[str] = []
+    """Private addresses that an owner has named."""
+    repos: dict[str, GitAccess] = {}
+    """By the host and path at which a sandbox asks for each."""
+    push: PushAccess | None = None
+    github: GitHubAccess | None = None
+    mcp_servers: dict[str, McpAccess] = {}
 
 
 class Order(BaseModel):
@@ -28,6 +75,8 @@ class Order(BaseModel):
 
     job: Job
     images: dict[str, bytes] = Field(default={}, repr=False)
+    setup: Setup = Field(default=Setup(), repr=False)
+    skills: dict[str, bytes] = Field(default={}, repr=False)
     steering: Steering
     remote: Remote
     egress: Egress
@@ -55,6 +104,7 @@ class Changes(BaseModel):
     """Only the first few thousand; the totals count all of them."""
     start_commit: str = ""
     """Where the workspace began. For a pull request, its author's commits come before that."""
+    already_pushed: bool = False
     touches_ci: bool = False
     touches_workflow: bool = False
     file_count: int
@@ -68,6 +118,8 @@ class Result(BaseModel):
     patch: str = ""
     screen: str = ""
     """Terminal bytes that redraw the last screen and its scrollback."""
+    dialogue: str = ""
+    """What was said to the agent and by it, as Markdown."""
 
 
 class Spending(BaseModel):
@@ -79,6 +131,8 @@ class Spending(BaseModel):
     input_tokens: NonNegativeInt
     cached_tokens: NonNegativeInt
     output_tokens: NonNegativeInt
+    cache_write_tokens: NonNegativeInt = 0
+    on_plan: bool = False
 
 
 class Limit(BaseModel):
@@ -111,6 +165,9 @@ class Report(BaseModel):
     workflow: WorkflowSource | None = None
     spending: list[Spending] = []
     limit: Limit | None = None
+    refusals: list[str] = []
+    pushed: str | None = None
+    """The commit that the sandbox itself has pushed to its workspace's branch."""
     chapter: bytes = b""
     """The next part of its recording, in a report of its own."""
 
@@ -186,7 +243,20 @@ class MergeResult(BaseModel):
     checked_out: bool = False
 
 
-Call = Sync | Push | Compare | ReadDiff | ReadWorkflow | Merge
+class Discard(BaseModel):
+    """Remove a workspace's checkout and home."""
+
+    kind: Literal["discard"] = "discard"
+    workspace: str
+    with_saved_work: bool = False
+
+
+class PruneCaches(BaseModel):
+    kind: Literal["prune_caches"] = "prune_caches"
+    unused_since: float
+
+
+Call = Sync | Push | Compare | ReadDiff | ReadWorkflow | Merge | Discard | PruneCaches
 
 
 class Request(BaseModel):

@@ -5,7 +5,7 @@ import json
 import os
 import socket
 from collections.abc import Sequence
-from typing import Any
+from typing import IO, Any
 
 MAX_PACKET = 256 * 1024
 MAX_FILES = 4
@@ -33,3 +33,11 @@ async def receive(connection: socket.socket) -> tuple[dict[str, Any], list[int]]
     for file in files:
         os.set_inheritable(file, False)
     return json.loads(packet), files
+
+
+def memory_file(content: bytes = b"") -> IO[bytes]:
+    """A file to send along, which is on no disk."""
+    file = os.fdopen(os.memfd_create("input"), "w+b")
+    file.write(content)
+    file.seek(0)
+    return file

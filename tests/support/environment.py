@@ -1,6 +1,14 @@
 import os
 
-PRODUCT_PREFIXES = ("CRABFLEET_", "CRABBOX_", "OPENAI_", "ANTHROPIC_", "GITHUB_")
+PRODUCT_PREFIXES = (
+    "CRABFLEET_",
+    "CRABBOX_",
+    "OPENAI_",
+    "ANTHROPIC_",
+    "GITHUB_",
+    "GEMINI_",
+    "GOOGLE_",
+)
 PASSED_ON = ("PATH", "LANG", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 

@@ -35,7 +35,7 @@ class QuietHandler(BaseHTTPRequestHandler):
 
     def answer(self, status, content_type, body, **headers):
         self.begin(status, content_type, **{"Content-Length": len(body), **headers})
-        self.wfile.write(body)
+        self.wfile.write(b"" if self.command == "HEAD" else body)
 
     def log_message(self, *arguments):
         pass

@@ -1,10 +1,14 @@
-"""A stand-in for the model provider: the Responses API, playing scripts that tests write."""
+"""A stand-in for the model providers' APIs, playing scripts that tests write.
+
+Scripts and requests are kept in the Responses API's shape; `dialects` translates the others.
+"""
 
 import json
 import threading
 import uuid
 from dataclasses import dataclass, field
 
+from tests.support import dialects
 from tests.support.http import QuietHandler, StandIn
 
 KEY = "sk-test-canary-7f3a9c1e5b"
@@ -58,6 +62,9 @@ class Model(StandIn):
     def __init__(self):
         super().__init__(Handler)
         self.settings = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{self.url}/v1"}
+        self.settings |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": self.url}
+        self.settings |= {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": self.url}
+        self.keys = {KEY}
         self.scripts = {}
         self.requests = []
         self.usage = USAGE
@@ -76,8 +83,8 @@ class Model(StandIn):
         return [each for each in self.requests if words in user_messages(each)[-1]]
 
     def next_step(self, request):
-        if request.get("text", {}).get("format"):  # The TUI, asking for a title.
-            return say('{"title": "Scripted"}')
+        if request.get("text", {}).get("format"):  # An agent asks for a title, or which model.
+            return say('{"title": "Scripted", "complexity_reasoning": "", "complexity_score": 1}')
         self.requests.append(request)
         items = request["input"]
         latest = max(index for index, item in enumerate(items) if item.get("role") == "user")
@@ -94,10 +101,12 @@ class Model(StandIn):
 
 class Handler(QuietHandler):
     def do_POST(self):
-        request = json.loads(self.body())
+        dialect = dialects.for_path(self.path)
+        request = dialect.read(json.loads(self.body()), self.path)
         step = self.server.next_step(request)
-        if self.headers["Authorization"] != f"Bearer {KEY}":
-            step = Refuse(401, f"Incorrect API key provided: {self.headers['Authorization']}")
+        request["key"] = key = self.headers.get(dialect.key_header, "").removeprefix("Bearer ")
+        if key not in self.server.keys:
+            step = Refuse(401, f"Incorrect API key provided: {key}")
         if isinstance(step, Refuse) and step.given and step.then:
             step = step.then
         if isinstance(step, Refuse):
@@ -107,17 +116,18 @@ class Handler(QuietHandler):
                 json.dumps({"error": {"message": step.message, **step.details}}).encode()
             )
             return
-        self.begin(200, "text/event-stream")
-        self.event("response.created", response={"id": "r1"})
+        streamed = ":generateContent" not in self.path
+        self.begin(200, "text/event-stream" if streamed else "application/json")
+        self.send_events(dialect.opening(request), streamed)
         if isinstance(step, Pause):
             step.arrivals += 1
             step.reached.set()
             step.released.wait(120)
             step = step.step
-        call_id = {} if step["type"] == "message" else {"call_id": uuid.uuid4().hex}
-        self.event("response.output_item.done", item=step | call_id)
-        done = {"id": "r1", "model": request["model"], "usage": self.server.usage}
-        self.event("response.completed", response=done)
+        self.send_events(dialect.reply(request, step, self.server.usage), streamed)
 
-    def event(self, kind, **fields):
-        self.wfile.write(f"data: {json.dumps({'type': kind, **fields})}\n\n".encode())
+    def send_events(self, events, streamed):
+        for event in events:
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            text = json.dumps(event)
+            self.wfile.write((f"{name}data: {text}\n\n" if streamed else text).encode())

@@ -7,7 +7,7 @@ import zipfile
 
 from tests.support.http import QuietHandler, StandIn
 
-HOSTS = ("pypi.org", "files.pythonhosted.org", "registry.npmjs.org")
+HOSTS = ("pypi.org", "files.pythonhosted.org", "registry.npmjs.org", "github.com")
 WHEEL = "shellfish-1.0-py3-none-any.whl"
 TARBALL = "/shellfish/-/shellfish-1.0.0.tgz"
 
@@ -70,4 +70,4 @@ class Handler(QuietHandler):
         else:
             self.answer(404, "application/json", b"{}")
 
-    do_POST = do_PUT = do_GET
+    do_HEAD = do_POST = do_PUT = do_GET

@@ -1,9 +1,12 @@
 """A real `crabfleet up`, with its web, worker, beat and host, driven through the front door."""
 
 import copy
+import gzip
+import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -14,6 +17,7 @@ from tests.support.terminal import EVENT, Terminal
 from tests.support.waiting import until
 
 CRABFLEET = Path(sys.executable).with_name("crabfleet")
+AGENTS = Path(__file__).parents[2] / ".tools/agents/agents"
 MARKS = {"web": "crabfleet.webserver", "worker": "worker", "beat": "beat", "host": "sessions.host"}
 
 
@@ -66,6 +70,11 @@ class Server:
             self.sign_in("/api/login/token", token=self.token)
         return self
 
+    def use_installed_agents(self):
+        self.data.mkdir(exist_ok=True)
+        (self.data / "agents").symlink_to(AGENTS)
+        return self
+
     def sign_in(self, path, **credentials):
         self.api = httpx.Client(
             base_url=f"http://127.0.0.1:{self.port}", timeout=60, trust_env=False
@@ -86,6 +95,16 @@ class Server:
     def logs(self):
         files = [self.output_path, *self.data.glob("logs/*"), *self.data.glob("sessions/*/*.log")]
         return "".join(f"\n--- {path.name}\n{path.read_text()[-4000:]}" for path in files)
+
+    def files_holding(self, *secrets):
+        """In the data directory: the database, logs, workspaces and unpacked recordings."""
+        found = []
+        for path in self.data.rglob("*"):
+            with suppress(OSError):
+                content = b"" if path.is_symlink() or not path.is_file() else path.read_bytes()
+                content = gzip.decompress(content) if path.suffix == ".gz" else content
+                found += [path for secret in secrets if secret.encode() in content]
+        return found
 
     def interrupt(self):
         self.process.send_signal(signal.SIGINT)
@@ -126,6 +145,30 @@ class Server:
         response = self.api.request(method, path, json=body if method != "GET" else None)
         assert response.is_success, f"{response.status_code} {response.text}"
         return response.json()
+
+    def submit(self, path, files=None, **fields):
+        """Post a page's form, as a browser would."""
+        token = "t" * 32
+        cookies = {"Cookie": f"{self.api.headers['Cookie']}; crabbox_csrf={token}"}
+        fields["csrfmiddlewaretoken"] = token
+        return self.api.post(path, data=fields, files=files, headers=cookies)
+
+    def change_repo(self, name, **fields):
+        form = {"default_branch": "", "enabled": "on", **fields}
+        response = self.submit(f"/admin/admin_policy/repo/{self.repo_id(name)}/change/", **form)
+        assert response.status_code == 302, response.text
+
+    def repo_id(self, name):
+        listing = self.api.get("/admin/admin_policy/repo/", params={"q": name}).text
+        return re.search(r"/repo/(\d+)/change/", listing)[1]
+
+    def transcript(self, key):
+        return self.api.get(f"/api/interactive-sessions/{key}/transcript").text
+
+    def message(self, key, text, **fields):
+        return self.api.post(
+            f"/api/interactive-sessions/{key}/message", json={"message": text, **fields}
+        )
 
     def enable(self, path, **fields):
         self.call("POST", "/api/admin/repos", repo=str(path), **fields)
@@ -208,4 +251,5 @@ class Server:
         reply = terminal.subscribe()
         assert reply == (EVENT, {"type": "subscribed", "canInput": True}), f"{reply}{self.logs()}"
         terminal.expect("$")
+        terminal.run("unalias -a")  # So that `ls` and `grep` print no colours.
         return terminal

@@ -28,7 +28,7 @@ def shared_server(tmp_path_factory, model, registry, github):
     folder = tmp_path_factory.mktemp("server")
     settings = model.settings | registry.settings | github.settings
     settings |= {"CRABFLEET_DEV_LOGIN_ENABLED": "true", "CRABFLEET_POLL_SECONDS": "0.3"}
-    with Server(folder, **settings) as server:
+    with Server(folder, **settings).use_installed_agents() as server:
         yield server
 
 
@@ -50,6 +50,12 @@ def own_server(tmp_path, model):
 @pytest.fixture
 def repo(server, source):
     return server.enable(source)
+
+
+@pytest.fixture
+def shell(server, repo):
+    with server.shell(repo) as shell:
+        yield shell
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,8 @@ EFFECTS = {
     "merge": ("PUT", "/pulls/1/merge"),
 }
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, model, github):

@@ -21,6 +21,8 @@ SHARED_PYTHON = "/usr/bin/python3" if ORDINARY_USER else sys.executable
 
 pytestmark = pytest.mark.timeout(480)
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def folder():

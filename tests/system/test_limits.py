@@ -28,10 +28,7 @@ HOLD = "python3 -c 'import os, time; held = b\"x\" * ({mb} << 20); {then}; time.
 def limit(server):
     def limit(**fields):
         server.api.get("/admin/fleet_sessions/sandboxlimits/")
-        token = server.api.get(FORM).cookies["crabbox_csrf"]
-        cookies = {"Cookie": f"{server.api.headers['Cookie']}; crabbox_csrf={token}"}
-        form = DEFAULTS | fields | {"csrfmiddlewaretoken": token}
-        assert server.api.post(FORM, data=form, headers=cookies).status_code == 302
+        assert server.submit(FORM, **DEFAULTS | fields).status_code == 302
 
     yield limit
     limit()

@@ -29,12 +29,6 @@ def fetch(shell, method, url):
     return shell.run(f"python3 -c {shlex.quote(f'exec({FETCH!r})')} {method} {url}")[0]
 
 
-@pytest.fixture
-def shell(server, repo):
-    with server.shell(repo) as shell:
-        yield shell
-
-
 def test_no_real_key_is_in_a_working_agents_files_or_processes(server, source, model, github):
     github.publish("acme/private", source)
     server.call("POST", "/api/admin/repos", repo="acme/private")
@@ -64,12 +58,12 @@ def test_no_real_key_is_in_a_working_agents_files_or_processes(server, source, m
     assert added["keys"] == 0
     assert added["placeholders"] > 0  # So the search does see into processes.
     assert not [secret for secret in secrets if secret in outside]
-    stored = [path for path in server.data.rglob("*") if path.is_file() and not path.is_symlink()]
-    assert not [
-        path
-        for path in stored
-        if KEY.encode() in (content := path.read_bytes()) or TOKEN.encode() in content
-    ]
+    session = server.card(key)["run"]["sessionId"]
+    until(
+        lambda: list(server.data.glob(f"archives/sessions/{session}/summary.json")), "its archive"
+    )
+    assert list(server.data.glob(f"archives/sessions/{session}/recording/*.gz"))
+    assert server.files_holding(KEY, TOKEN) == []
 
 
 def test_the_host_and_other_sessions_are_out_of_reach(server, source, repo, shell):
@@ -119,8 +113,8 @@ def test_a_loopback_server_outside_is_unreachable(shell):
 
         assert "Connection refused" in fetch(shell, "GET", url)
         shell.run("unset NO_PROXY no_proxy")
-        assert "403 Crabfleet sandboxes can reach only pypi.org" in fetch(shell, "GET", url)
-        assert "403 Crabfleet sandboxes can reach only" in fetch(
+        assert "403 Crabfleet refused http://127.0.0.1" in fetch(shell, "GET", url)
+        assert "403 Crabfleet refused https://127.0.0.1" in fetch(
             shell, "GET", url.replace("http", "https")
         )
 

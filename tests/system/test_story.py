@@ -89,7 +89,7 @@ def test_a_card_goes_from_an_empty_server_to_a_pushed_branch(page, model, source
         assert "What does greet do\\nin short?" in user_messages(request)[-1]
 
         page.get_by_role("link", name="New crabbox").click()
-        page.get_by_label("Shell", exact=True).check()
+        page.locator("[name=agent]").select_option("Shell")
         page.get_by_role("button", name="Open crabbox").click()
         expect(page.locator("h1")).to_contain_text("bash in")
         expect_terminal(page, "/workspace $")

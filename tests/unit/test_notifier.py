@@ -9,8 +9,9 @@ import pytest
 
 from admin_policy import notifier
 from admin_policy.errors import BadInput
+from admin_policy.networks import may_reach
 from admin_policy.notifier import check_url, send
-from admin_policy.notifier_process import Guard, may_reach
+from admin_policy.notifier_process import Guard
 
 LOOPBACK = ["127.0.0.0/8"]
 

@@ -12,8 +12,8 @@ from cards import actions as card_actions
 from cards.models import Card
 from crabfleet import urls
 from crabfleet.api import api
-from sessions import commands
-from sessions.models import Chapter, Grant
+from sessions import archive, commands
+from sessions.models import Chapter, Checkpoint, Grant, Session
 from tests import access_table as table
 from tests.support.repos import PNG
 from tests.web.conftest import Person
@@ -55,6 +55,8 @@ def world(owner, host, repo):
         ].partition("=")[2]
     host.record(names["ended"], PRIVATE_TEXT)
     host.end(names["ended"])
+    archive.refresh_archives()
+    Checkpoint.objects.create(session_id=Session.pk_for(names["shell"]), stored_as="x", size=1)
     names["chapter"] = Chapter.objects.get().pk
     Grant.objects.filter(user__login="lapsed").update(expires_at=timezone.now())
     return cast, names, tokens

@@ -8,6 +8,7 @@ from django.utils import timezone
 from admin_policy.models import Reconciliation
 from cards.models import Run
 from crabfleet import tasks
+from sessions import reconciling
 from sessions.models import Session
 
 pytestmark = pytest.mark.usefixtures("repo")
@@ -257,7 +258,7 @@ def test_with_no_sandbox_the_card_waits_in_todo_with_the_remedy(owner, host):
 def reconcile_after(monkeypatch):
     """Runs the reconciler as if nothing had been heard for six minutes."""
     nudged = []
-    monkeypatch.setattr(tasks, "sync_sessions", nudged.extend)
+    monkeypatch.setattr(reconciling, "sync_sessions", nudged.extend)
 
     def reconcile(*, asleep=False):
         now = timezone.now()

@@ -215,7 +215,7 @@ def test_a_persons_own_key_and_author_reach_only_their_own_sessions(
     def job_of(person):
         order = host.order(running(person)[1]).json()
         return (
-            order["egress"]["model_key"],
+            order["egress"]["models"]["openai"]["key"],
             order["job"]["author_name"],
             order["job"]["author_email"],
         )

@@ -261,7 +261,7 @@ def test_the_bootstrap_user_hands_its_work_to_its_github_identity(sign_in, setti
         "Ada",
     ]
     assert Credential.objects.get().owner == AllowEntry.objects.get(value="@ada").account
-    assert host.order(session).json()["egress"]["model_key"] == "sk-personal"
+    assert host.order(session).json()["egress"]["models"]["openai"]["key"] == "sk-personal"
 
 
 def test_an_ordinary_sign_in_from_the_bootstrap_users_browser_takes_nothing(sign_in, settings):

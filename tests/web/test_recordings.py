@@ -1,13 +1,9 @@
 import re
-from datetime import timedelta
 
 import pytest
-from django.core.files.storage import default_storage
-from django.utils import timezone
 
 from admin_policy.models import Role
-from sessions import recordings
-from sessions.models import Chapter, ChapterText, SavedWork, Session
+from sessions.models import Chapter
 from tests.web.conftest import Person
 
 
@@ -43,21 +39,3 @@ def test_under_shared_tenancy_a_viewer_cannot_search_terminals(settings, maintai
 
     assert len(links_found(maintainer, "lighthouse")) == 1
     assert links_found(Person("viewer", Role.VIEWER), "lighthouse") == []
-
-
-def test_retention_removes_old_recordings_and_nothing_else(owner, host, running):
-    old, recent, live = (running()[1] for _ in range(3))
-    for session in (old, recent, live):
-        host.record(session, "lighthouse")
-    Session.objects.update(created_at=timezone.now() - timedelta(days=90))
-    for session, days in [(old, 31), (recent, 29)]:
-        host.end(session)
-        ended = timezone.now() - timedelta(days=days)
-        Session.objects.filter(pk=Session.pk_for(session)).update(stopped_at=ended)
-    files = [chapter.stored_as for chapter in Chapter.objects.order_by("pk")]
-
-    recordings.remove_old()
-
-    assert [default_storage.exists(name) for name in files] == [False, True, True]
-    assert (ChapterText.objects.count(), SavedWork.objects.count()) == (2, 2)
-    assert "passed the retention period" in owner.get(f"/app/sessions/{old}/replay").text

@@ -151,7 +151,7 @@ def test_a_key_entered_in_admin_replaces_the_last_and_is_never_shown(
         )
     _, session = running()
 
-    assert host.order(session).json()["egress"]["model_key"] == "sk-second"
+    assert host.order(session).json()["egress"]["models"]["openai"]["key"] == "sk-second"
     assert "sk-second" not in response.text + str(list(Credential.objects.values()))
 
     settings.ENCRYPTION_KEY = "another"

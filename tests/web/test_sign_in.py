@@ -161,5 +161,5 @@ def test_another_services_bearer_does_not_hide_the_cookie(owner):
 def test_only_the_host_can_read_an_order(owner, host, running):
     _, session = running()
 
-    assert host.order(session).json()["egress"]["model_key"] == "sk-test"
+    assert host.order(session).json()["egress"]["models"]["openai"]["key"] == "sk-test"
     assert owner.get(f"/internal/sessions/{session}").status_code == 404

@@ -7,6 +7,7 @@ usual addresses, and so write no trace of the gateway into lock files.
 import ssl
 import tempfile
 from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 from pathlib import Path
 
 from cryptography import x509
@@ -23,6 +24,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from admin_policy.datadir import write_atomically
 
 NAME = "Crabfleet gateway"
+MAX_HOSTS = 1000
 LIFETIME = timedelta(days=20 * 365)
 SIGNS_CERTIFICATES = x509.KeyUsage(
     digital_signature=False,
@@ -50,12 +52,14 @@ class Authority:
         self.certificate = x509.load_pem_x509_certificate(pem).public_bytes(Encoding.PEM).decode()
 
     def context_for(self, host: str) -> ssl.SSLContext:
+        if len(self._contexts) > MAX_HOSTS:  # A wildcard allows any number of them.
+            self._contexts.clear()
         if host not in self._contexts:
             key = ec.generate_private_key(ec.SECP256R1())
             issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
             certificate = (
-                _draft(host, key)
-                .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
+                _draft(host[:64], key)
+                .add_extension(x509.SubjectAlternativeName([_subject(host)]), critical=False)
                 .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False)
                 .add_extension(issuer, critical=False)
                 .sign(self._key, hashes.SHA256())
@@ -66,6 +70,13 @@ class Authority:
                 context.load_cert_chain(chain.name)
             self._contexts[host] = context
         return self._contexts[host]
+
+
+def _subject(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
 
 
 def _new_authority() -> bytes:

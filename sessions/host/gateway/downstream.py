@@ -4,13 +4,19 @@ import asyncio
 import json
 import ssl
 from collections.abc import Iterable
+from typing import IO
 
 import h11
 
-from sessions.host.gateway.routes import Refusal
-
 READ_SIZE = 256 * 1024
-MAX_BODY = 64 * 1024 * 1024
+
+
+class Refusal(Exception):
+    """Its text goes to the sandbox. A 403 is also listed on the session."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
 
 
 class Downstream:
@@ -18,6 +24,7 @@ class Downstream:
         self._reader = reader
         self._writer = writer
         self._http = h11.Connection(h11.SERVER)
+        self._method = b""
 
     async def next_request(self) -> h11.Request | None:
         if self._http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
@@ -25,17 +32,19 @@ class Downstream:
         if self._http.our_state is not h11.IDLE:
             return None
         event = await self._next_event()
-        return event if isinstance(event, h11.Request) else None
+        if not isinstance(event, h11.Request):
+            return None
+        self._method = event.method
+        return event
 
-    async def body(self) -> bytes:
+    async def read_body(self, file: IO[bytes], limit: int) -> None:
         if self._http.they_are_waiting_for_100_continue:
             await self._send(h11.InformationalResponse(status_code=100, headers=[]))
-        body = bytearray()
         while isinstance(event := await self._next_event(), h11.Data):
-            body += event.data
-            if len(body) > MAX_BODY:
-                raise Refusal(413, f"A request may hold at most {MAX_BODY >> 20} MiB")
-        return bytes(body)
+            file.write(event.data)
+            if file.tell() > limit:
+                raise Refusal(413, f"A request may hold at most {limit >> 20} MiB")
+        file.seek(0)
 
     async def hung_up(self) -> None:
         """Return when the client leaves, so that nobody pays for a reply that it will not read."""
@@ -60,15 +69,24 @@ class Downstream:
     async def end(self) -> None:
         await self._send(h11.EndOfMessage())
 
-    async def refuse(self, refusal: Refusal, method: bytes) -> None:
+    async def answer(self, status: int, content_type: str, content: bytes, why: str = "") -> None:
+        length = b"%d" % len(content)
+        headers = [(b"content-type", content_type.encode()), (b"content-length", length)]
+        await self.begin(status, headers, why)
+        await self.write(b"" if self._method == b"HEAD" else content)
+        await self.end()
+
+    async def refuse(self, refusal: Refusal, request: h11.Request) -> None:
+        """In whichever form the tool will show. pip shows only the status line."""
         if self._http.our_state is not h11.SEND_RESPONSE:
             return  # Too late for words: closing the connection cuts the reply short.
-        body = json.dumps({"error": {"message": str(refusal)}}).encode()
-        headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-        # pip and git show only the status line of a proxy's refusal, so it says why too.
-        await self.begin(refusal.status, headers, str(refusal))
-        await self.write(b"" if method == b"HEAD" else body)
-        await self.end()
+        reason = str(refusal)
+        if dict(request.headers).get(b"user-agent", b"").startswith(b"git/"):
+            await self.answer(refusal.status, "text/plain", f"{reason}\n".encode(), reason)
+        else:
+            error = {"code": refusal.status, "message": reason}
+            body = json.dumps({"message": reason, "error": error}).encode()
+            await self.answer(refusal.status, "application/json", body, reason)
 
     async def _next_event(self) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:

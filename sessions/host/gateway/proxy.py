@@ -1,52 +1,28 @@
 """The egress gateway: a sandbox's only way out. The socket that a request came on says whose."""
 
 import asyncio
+import io
+import re
 import socket
-import time
-from collections.abc import AsyncIterator, Coroutine, Iterable
-from contextlib import aclosing, suppress
-from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Protocol
+import tempfile
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import IO
 
 import h11
 import httpx
 
-from admin_policy.text import one_line
-from sessions.agents.limits import limit_in_reply
-from sessions.host.gateway import routes
+from admin_policy.origins import origin_of
+from sessions.agents.providers import PROVIDERS
+from sessions.host.gateway import git_http, github_api, hosts, inference
+from sessions.host.gateway.calls import Call, Caller
 from sessions.host.gateway.certificates import Authority
-from sessions.host.gateway.downstream import Downstream
-from sessions.host.gateway.meter import UsageReader, model_asked_for
-from sessions.host.gateway.routes import Refusal, Route
-from sessions.host.ledger import Ledger
-from sessions.wire.orders import Egress, Limit, Spending
+from sessions.host.gateway.downstream import Downstream, Refusal
+from sessions.host.gateway.outbound import PrivateAddress
 
+HOST = re.compile(r"([a-z0-9_.-]{1,253}|\[[0-9a-f:]+\])(:\d+)?")
 MAX_CONNECTIONS = 128
-# In seconds. Codex waits five minutes for a reply; a longer limit pauses the run instead.
-RATE_LIMIT_PAUSES, LONGEST_WAIT = (1, 2, 5, 15), 60
-HOP_HEADERS = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"}
-NOT_SENT_UP = HOP_HEADERS | {
-    b"authorization",
-    b"content-length",
-    b"cookie",
-    b"expect",
-    b"host",
-    b"openai-organization",
-    b"openai-project",
-    b"proxy-authorization",
-    b"proxy-connection",
-}
-NOT_SENT_DOWN = HOP_HEADERS | {b"set-cookie", b"alt-svc"}
-
-Headers = Iterable[tuple[bytes, bytes]]
-
-
-class Caller(Protocol):
-    """The session that a socket belongs to."""
-
-    ledger: Ledger
-
-    async def egress(self) -> Egress: ...
+MAX_BODY, MAX_PUSH = 64 * 1024 * 1024, 2 * 1024 * 1024 * 1024
 
 
 class Gateway:
@@ -54,13 +30,6 @@ class Gateway:
         self._authority = authority
         self._replies: set[asyncio.Task[None]] = set()
         self._retiring = False
-        self._client = httpx.AsyncClient(
-            timeout=httpx.Timeout(30, read=900),
-            limits=httpx.Limits(max_connections=None),
-            # One client serves every sandbox, so it must remember nothing between requests.
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-        )
-        self._client.headers.clear()
 
     async def serve(self, listener: socket.socket, caller: Caller) -> asyncio.Server:
         open_connections = 0
@@ -69,7 +38,7 @@ class Gateway:
             nonlocal open_connections
             open_connections += 1
             try:
-                with suppress(OSError, h11.ProtocolError, asyncio.CancelledError):
+                with suppress(OSError, h11.ProtocolError, httpx.InvalidURL, asyncio.CancelledError):
                     if open_connections <= MAX_CONNECTIONS:  # One sandbox cannot starve the rest.
                         await self._converse(Downstream(reader, writer), caller)
             finally:
@@ -85,28 +54,27 @@ class Gateway:
             await asyncio.wait(self._replies)
 
     async def _converse(self, client: Downstream, caller: Caller) -> None:
-        tunnel_host = ""
+        tunnel = ""
         while (request := await client.next_request()) and not self._retiring:
             method, target = request.method.decode(), request.target.decode()
             try:
-                body = await client.body()
-                if method == "CONNECT" and not tunnel_host:
-                    host, _, port = target.lower().rpartition(":")
-                    routes.check_host(host, port)
-                    await client.start_tls(self._authority.context_for(host))
-                    tunnel_host = host
-                    continue
-                if tunnel_host:
-                    route = routes.registry_route(
-                        tunnel_host, method, target, await caller.egress()
-                    )
-                else:
-                    route = routes.model_route(method, target, await caller.egress())
-                await self._while_wanted(
-                    client, self._relay(client, route, request, body, caller.ledger)
-                )
+                with await _upload(client, method, target) as upload:
+                    if method == "CONNECT" and not tunnel:
+                        origin = await _allowed_origin(f"https://{target}", caller)
+                        await client.start_tls(self._authority.context_for(httpx.URL(origin).host))
+                        tunnel = origin
+                        continue
+                    origin = tunnel and await _allowed_origin(tunnel, caller)
+                    if target.startswith("http://") and not tunnel:
+                        origin = await _allowed_origin(target, caller)
+                        target = f"/{target.removeprefix('http://').partition('/')[2]}"
+                    headers = httpx.Headers(request.headers.raw_items())
+                    call = Call(client, caller, method, origin, target, headers, upload)
+                    await self._while_wanted(client, _route_with_latest_rules(call))
             except Refusal as refusal:
-                await client.refuse(refusal, request.method)
+                if refusal.status == 403:
+                    caller.note_refusal(str(refusal))
+                await client.refuse(refusal, request)
 
     async def _while_wanted(self, client: Downstream, relay: Coroutine[None, None, None]) -> None:
         reply = asyncio.create_task(relay)
@@ -119,90 +87,46 @@ class Gateway:
         await asyncio.gather(hung_up, return_exceptions=True)
         await reply
 
-    async def _relay(
-        self, client: Downstream, route: Route, request: h11.Request, body: bytes, ledger: Ledger
-    ) -> None:
-        headers = httpx.Headers(_without(request.headers, NOT_SENT_UP))
-        if route.key:
-            headers["authorization"] = f"Bearer {route.key}"
-            headers["accept-encoding"] = "identity"  # So that the reply can be metered.
-        try:
-            method = request.method.decode()
-            outgoing = self._client.build_request(method, route.url, headers=headers, content=body)
-            if route.key:
-                response = await self._send_to_model(outgoing)
-            else:  # A registry may redirect to its storage, which a sandbox could not follow.
-                response = await self._client.send(outgoing, stream=True, follow_redirects=True)
-            async with aclosing(response):
-                if route.key and response.status_code >= 300:
-                    await response.aread()
-                    await _pass_on_model_error(client, response, route.key, ledger)
-                    return
-                await client.begin(
-                    response.status_code, _without(response.headers.raw, NOT_SENT_DOWN)
-                )
-                chunks = _metered(response, body, ledger) if route.key else response.aiter_raw()
-                async for chunk in chunks:
-                    await client.write(chunk)
-                await client.end()
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            where = "the model provider" if route.key else "the registry"
-            cause = _redacted(str(error) or type(error).__name__, route.key)
-            raise Refusal(502, f"Crabfleet could not reach {where}: {one_line(cause)}") from error
 
-    async def _send_to_model(self, request: httpx.Request) -> httpx.Response:
-        """Waits out a passing rate limit, on which Codex would give up at once."""
-        for pause in RATE_LIMIT_PAUSES:
-            response = await self._client.send(request, stream=True)
-            if response.status_code != 429:
-                return response
-            await response.aread()
-            now = time.time()
-            resets_at = limit_in_reply(429, response.headers, response.text, now)
-            if resets_at is None or resets_at > now + LONGEST_WAIT:
-                return response
-            await asyncio.sleep(max(pause, resets_at - now))
-        return await self._client.send(request, stream=True)
+async def _upload(client: Downstream, method: str, target: str) -> IO[bytes]:
+    is_push = target.endswith("/git-receive-pack") or (method == "PUT" and "/info/lfs/" in target)
+    file = tempfile.TemporaryFile(buffering=0) if is_push else io.BytesIO()  # noqa: SIM115
+    await client.read_body(file, MAX_PUSH if is_push else MAX_BODY)
+    return file
 
 
-async def _metered(
-    response: httpx.Response, request: bytes, ledger: Ledger
-) -> AsyncIterator[bytes]:
-    def note(found: list[Spending]) -> None:
-        for spending in found:
-            spending.model = spending.model or model_asked_for(request)
-            ledger.note_spending(spending)
-
-    reader = UsageReader(response.headers.get("content-type", ""))
-    async for chunk in response.aiter_raw():
-        note(reader.feed(chunk))  # Before the agent can see the end, and leave.
-        yield chunk
-    note(reader.finish())
+async def _allowed_origin(url: str, caller: Caller) -> str:
+    origin = origin_of(url)
+    if not HOST.fullmatch(origin.partition("://")[2]):
+        raise Refusal(400, "That is not a host name")
+    try:
+        hosts.require_allowed(origin, await caller.egress())
+    except Refusal:  # An owner may have added it just now.
+        hosts.require_allowed(origin, await caller.egress(fresh=True))
+    return origin
 
 
-async def _pass_on_model_error(
-    client: Downstream, response: httpx.Response, key: str, ledger: Ledger
-) -> None:
-    status = response.status_code
-    if status == 400 or status >= 500:  # The agent acts on these: it compacts, or it retries.
-        await client.begin(status, [(b"content-type", b"application/json")])
-        await client.write(_redacted(response.text, key).encode())
-        await client.end()
-        return
-    # Codex hides the text of other refusals, or retries them in vain. It shows a 400 at once.
-    explanation = response.text
-    with suppress(ValueError, LookupError, TypeError):
-        explanation = str(response.json()["error"]["message"])
-    explanation = one_line(_redacted(explanation, key))
-    if resets_at := limit_in_reply(status, response.headers, response.text, time.time()):
-        ledger.note_limit(Limit(reason=explanation, resets_at=resets_at))
-    raise Refusal(400, f"The model provider refused the request ({status}): {explanation}")
+async def _route_with_latest_rules(call: Call) -> None:
+    try:
+        await _route(call)
+    except PrivateAddress:  # An owner may have allowed it just now.
+        await call.caller.egress(fresh=True)
+        await _route(call)
 
 
-def _redacted(text: str, key: str) -> str:
-    """Providers quote a key that they do not accept."""
-    return text.replace(key, "[key]") if key else text
-
-
-def _without(headers: Headers, unwanted: set[bytes]) -> list[tuple[bytes, bytes]]:
-    return [(name, value) for name, value in headers if name.lower() not in unwanted]
+async def _route(call: Call) -> None:
+    egress, service = await call.caller.egress(), call.path.split("/")[1]
+    if git_http.repo_address(call) in egress.repos or (not call.origin and service == "git"):
+        await git_http.serve(call)
+    elif not isinstance(call.upload, io.BytesIO):
+        raise Refusal(403, "Crabfleet sandboxes can push only to the session's own repo")
+    elif egress.github and github_api.is_addressed(call, egress.github):
+        await github_api.relay(call, egress.github)
+    elif call.origin:
+        await hosts.relay(call, egress)
+    elif service in PROVIDERS:
+        await inference.relay(call, PROVIDERS[service])
+    elif service == "mcp":
+        await hosts.relay_to_mcp_server(call, egress)
+    else:
+        raise Refusal(403, "Crabfleet's gateway has nothing at that path")

@@ -6,7 +6,9 @@ Anything in the sandbox can write to that pipe, so this is status, never authori
 
 import asyncio
 import os
+import re
 import time
+from collections.abc import Callable
 
 from sessions.wire.job import Activity
 
@@ -14,31 +16,44 @@ IDLE_SECONDS = 3
 # A bell just after a key is the shell's answer to that key.
 BELL_ECHO_SECONDS = 2
 ASKING_TITLE = "Action Required"
+MAX_HOOK_LINE = 4 * 1024 * 1024
+# Arrow keys and Tab leave a dialog open. Enter, Escape, Ctrl-C and an option's number close it.
+CLOSING_KEY = re.compile(rb"[\r\x03\x1b1-9]|\x1b\[(?:13|27)u")
 
 
 class ActivityWatch:
     def __init__(self) -> None:
         self.last_output_at = time.monotonic()
         self.last_input_at = 0.0
-        self._asked = False
+        self._asked = self._in_dialog = False
+        self._unread = b""
 
-    def listen(self, pipe: int) -> None:
-        asyncio.get_running_loop().add_reader(pipe, self._read_hooks, pipe)
+    def listen(self, pipe: int, note_speech: Callable[[bytes, bytes], None]) -> None:
+        asyncio.get_running_loop().add_reader(pipe, self._read_hooks, pipe, note_speech)
 
-    def note_input(self) -> None:
+    def note_input(self, keys: bytes) -> None:
         self.last_input_at, self._asked = time.monotonic(), False
+        self._in_dialog = self._in_dialog and not CLOSING_KEY.fullmatch(keys)
 
     def note_bell(self) -> None:
         self._asked |= time.monotonic() - self.last_input_at > BELL_ECHO_SECONDS
 
     def forget(self) -> None:
-        self._asked = False
+        self._asked = self._in_dialog = False
+
+    def is_in_dialog(self, title: str) -> bool:
+        return self._in_dialog or ASKING_TITLE in title
 
     def judge(self, title: str) -> Activity:
-        if self._asked or ASKING_TITLE in title:
+        if self._asked or self.is_in_dialog(title):
             return "needs_input"
         return "idle" if time.monotonic() - self.last_output_at > IDLE_SECONDS else "working"
 
-    def _read_hooks(self, pipe: int) -> None:
-        if words := os.read(pipe, 65536).split():
-            self._asked = words[-1] == b"needs_input"
+    def _read_hooks(self, pipe: int, note_speech: Callable[[bytes, bytes], None]) -> None:
+        *lines, unread = (self._unread + os.read(pipe, 65536)).split(b"\n")
+        self._unread = unread[:MAX_HOOK_LINE]
+        for line in lines:
+            word, _, facts = line.partition(b" ")
+            self._asked, self._in_dialog = word in (b"answered", b"needs_input"), word == b"dialog"
+            if facts:
+                note_speech(word, facts)

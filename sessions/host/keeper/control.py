@@ -15,17 +15,17 @@ HEARTBEAT_SECONDS = 10
 
 
 class Control:
-    def __init__(self, files: SessionFiles, status: Callable[[], Status]) -> None:
+    def __init__(
+        self, files: SessionFiles, status: Callable[[], Status], explain: Callable[[str], None]
+    ) -> None:
         self._files = files
         self._status = status
+        self._explain = explain
+        self.steering = read_message(files.steering, Steering)
         self._hosts: set[socket.socket] = set()
         self._gateway: list[int] = []
         self._last_sent: Status | None = None
         self._nudged = asyncio.Event()
-
-    @property
-    def steering(self) -> Steering:
-        return read_message(self._files.steering, Steering)
 
     async def wait_until(self, condition: Callable[[Steering], bool]) -> None:
         while not condition(self.steering):
@@ -55,9 +55,12 @@ class Control:
         with host, suppress(EOFError):
             try:
                 while True:
+                    self.steering = read_message(self._files.steering, Steering)
                     self._nudged.set()
                     self._nudged.clear()
-                    await packets.receive(host)
+                    message, _ = await packets.receive(host)
+                    if "refused" in message:
+                        self._explain(message["refused"])
             finally:
                 self._hosts.discard(host)
 

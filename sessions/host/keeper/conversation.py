@@ -2,14 +2,13 @@
 
 import asyncio
 import signal
-from contextlib import suppress
 
-from sessions.agents import agent_behind, narration
+from sessions.agents import narration, program_of
 from sessions.host.keeper.sandboxed import Guest
 from sessions.host.keeper.stage import Stage, Steered, Stopped, stopped
 from sessions.host.keeper.unattended import UnattendedTurn
-from sessions.host.sandbox import PROMPT_FILE
 from sessions.wire.job import Outcome, Steering
+from sessions.wire.places import PROMPT_FILE
 
 MAX_PROMPT_ARGUMENT = 30_000
 HANDED_BACK = (
@@ -29,12 +28,9 @@ class Conversation:
 
     async def _command(self, guest: Guest) -> Outcome:
         job = self._stage.job
-        argv = ["/bin/bash", "-lc", job.command]
-        if job.prompt and agent_behind(job.command):
-            fits = len(job.prompt.encode()) <= MAX_PROMPT_ARGUMENT
-            prompt = job.prompt if fits else f"Read {PROMPT_FILE} and do what it says."
-            argv = ["/bin/bash", "-lc", f'{job.command} -- "$1"', "bash", prompt]
-        status = await self._interact(guest, argv, stopped)
+        fits = len(job.prompt.encode()) <= MAX_PROMPT_ARGUMENT
+        prompt = job.prompt if fits else f"Read {PROMPT_FILE} and do what it says."
+        status = await self._interact(guest, job.command, stopped, prompt)
         if status is None:
             raise Stopped
         reason = f"“{job.command}” exited with status {status}."
@@ -54,17 +50,22 @@ class Conversation:
                 if outcome := await self._leave_to_agent(guest, prompt, images, steered):
                     return outcome
             else:
-                argv = self._agent.interactive(self._stage.thread_id)
-                if (status := await self._interact(guest, argv, steered)) is not None:
+                command = self._agent.resume_command(self._stage.thread_id)
+                self._hub.dialogue.last_answer = ""
+                if (status := await self._interact(guest, command, steered)) is not None:
                     if status and not self._hub.has_had_input:
                         return Outcome(
                             "failed", f"Take-over failed: {self._hub.screen.last_line()}"
                         )
-                    return Outcome("finished", summary=await self._last_message(guest))
+                    return Outcome(
+                        "finished", summary=self._hub.dialogue.last_answer or self.summary
+                    )
             steering = self._stage.control.steering
             if steering.stop:
                 raise Stopped
             handovers, prompt, images = steering.handovers, steering.message or HANDED_BACK, []
+            if not self._stage.thread_id:  # This agent remembers nothing of the task.
+                prompt = f"{self._stage.job.prompt}\n\n{prompt}"
             self._hub.say(
                 narration.notice("Taken over." if steering.taken_over else "Handed back.")
             )
@@ -76,7 +77,8 @@ class Conversation:
         stage = self._stage
         self._hub.say(narration.prompt(prompt))
         turn = UnattendedTurn(self._agent, self._hub, stage.note_thread)
-        command = turn.start(guest, self._agent.unattended(stage.thread_id, images), prompt)
+        argv = self._agent.unattended(stage.thread_id, images)
+        command = turn.start(guest, argv, self._agent.with_images(prompt, images))
         stage.enter("unattended")
         if interrupted := await stage.steered_before(command, steered):
             while not (turn.resumable or command.done() or stage.control.steering.stop):
@@ -86,19 +88,14 @@ class Conversation:
         self.summary = turn.summary() or self.summary
         return None if interrupted else turn.outcome(command.result())
 
-    async def _last_message(self, guest: Guest) -> str:
-        """The agent's own interface reports nothing to us, so its record of the thread is read."""
-        turn = UnattendedTurn(self._agent, self._hub, self._stage.note_thread)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(
-                turn.start(guest, self._agent.recall(self._stage.thread_id), ""), 10
-            )
-        await turn.finish_reading()
-        return turn.summary() or self.summary
-
-    async def _interact(self, guest: Guest, argv: list[str], steered: Steered) -> int | None:
-        """Run a command on the terminal. Gives its status, or None if a person ended it."""
-        self._hub.begin_interactive()
+    async def _interact(
+        self, guest: Guest, line: str, steered: Steered, prompt: str = ""
+    ) -> int | None:
+        """Run a command line on the terminal. Gives its status, or None if a person ended it."""
+        argv = ["/bin/bash", "-lc", line]
+        if is_agent := program_of(line) == self._agent.name:
+            argv[2:] = [self._agent.opening(line, with_prompt=bool(prompt)), "bash", prompt]
+        self._hub.begin_interactive(is_agent=is_agent)
         command = guest.start(argv)
         self._stage.enter("interactive")
         try:

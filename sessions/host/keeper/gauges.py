@@ -14,6 +14,7 @@ THREADS = re.compile(rb"^Threads:\s+(\d+)", re.MULTILINE)
 # File pages are left out, since the kernel can drop them.
 OWN_MEMORY = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.MULTILINE)
 SHARE_OF_MEMORY = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.MULTILINE)
+LISTENING = re.compile(rb":([0-9A-F]{4}) 0+:0000 0A ")
 
 
 class Reading(NamedTuple):
@@ -39,6 +40,13 @@ class Gauges:
         times = (line.rpartition(b")")[2].split()[11:15] for line in self._of_each_process("stat"))
         ticks = sum(int(each) for fields in times for each in fields)
         return Reading(memory // KB_PER_MB, _total(THREADS, statuses), ticks / TICKS_PER_SECOND)
+
+    def listening_ports(self) -> list[int]:
+        tables = b""
+        for name in ("tcp", "tcp6"):
+            with suppress(OSError):
+                tables += (self._root / "proc/1/net" / name).read_bytes()
+        return sorted({int(port, 16) for port in LISTENING.findall(tables)})
 
     def _of_each_process(self, name: str) -> list[bytes]:
         contents = []

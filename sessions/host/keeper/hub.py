@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from sessions.host.keeper.activity import ActivityWatch
+from sessions.host.keeper.courier import Courier
+from sessions.host.keeper.dialogue import Dialogue
 from sessions.host.keeper.presence import Presence
 from sessions.host.keeper.pty import Pty
 from sessions.host.keeper.recorder import Recorder
 from sessions.host.keeper.screen import Screen
 from sessions.host.keeper.viewer import Viewer
+from sessions.host.paths import SessionFiles
 from sessions.wire import link
 
 # Output waits this long for viewers at most. Then it goes on without them.
@@ -18,12 +20,14 @@ PATIENCE = 0.5
 
 
 class Hub:
-    def __init__(self, recording: Path, elapsed: float) -> None:
+    def __init__(self, files: SessionFiles, elapsed: float) -> None:
         self.activity = ActivityWatch()
         self.screen = Screen(self._answer_query, self.activity.note_bell)
-        self.recorder = Recorder(self.screen, recording, elapsed)
+        self.recorder = Recorder(self.screen, files.recording, elapsed)
+        self.dialogue = Dialogue(files.dialogue)
+        self.courier = Courier(self)
         self.presence = Presence()
-        self.has_had_input = False
+        self.has_had_input = self.runs_agent = False
         self._viewers: set[Viewer] = set()
         self._pty: Pty | None = None
         self._interactive = False
@@ -45,9 +49,9 @@ class Hub:
             self._pty = None
             pty.close()
 
-    def begin_interactive(self) -> None:
+    def begin_interactive(self, *, is_agent: bool) -> None:
         """A program is about to use the terminal, so its size and its input now matter."""
-        self._interactive = True
+        self._interactive, self.runs_agent = True, is_agent
         for viewer in self._viewers:
             viewer.redraw()
 
@@ -55,7 +59,7 @@ class Hub:
         if self._pty:
             self._pty.drain()
         self.publish(self.screen.modes_off())
-        self._interactive = False
+        self._interactive = self.runs_agent = False
         for viewer in self._viewers:
             viewer.show_size()
 

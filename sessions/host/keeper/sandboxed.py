@@ -15,8 +15,9 @@ from typing import IO, Self
 from admin_policy.text import one_line
 from sessions.host.bubblewrap import TEMPORARY
 from sessions.host.keeper.gauges import Gauges
-from sessions.host.sandbox import GATEWAY_PORT, HOME, MIRROR, Sandbox
-from sessions.wire import packets
+from sessions.host.sandbox import Sandbox
+from sessions.wire import packets, unix
+from sessions.wire.places import CACHE, GATEWAY_PORT, HOME, MIRROR
 
 GIT_TIMEOUT = 600
 GRACE_SECONDS = 2
@@ -49,21 +50,14 @@ class SandboxProcess:
         return one_line(self._complaints.read().decode(errors="replace"))
 
 
-def memory_file(content: str) -> IO[bytes]:
-    file = os.fdopen(os.memfd_create("input"), "w+b")
-    file.write(content.encode())
-    file.seek(0)
-    return file
-
-
 async def workspace_task(
     sandbox: Sandbox, bwrap: Path, task: str, output: IO[bytes] | int, **arguments: str
 ) -> str:
     """Run a task from sessions/guest/workspace.py. Returns any note of its."""
     job = sandbox.job
     arguments |= {"mirror": MIRROR, "base_branch": job.base_branch, "base_commit": job.base_commit}
-    with memory_file(json.dumps(arguments)) as stdin:
-        process = SandboxProcess(sandbox.command(bwrap, "workspace.py", task), stdin, output)
+    with packets.memory_file(json.dumps(arguments).encode()) as stdin:
+        process = SandboxProcess(sandbox.command(bwrap, "workspace", task), stdin, output)
     if not await process.wait(GIT_TIMEOUT):
         raise SandboxError(process.complaint() or "git failed")
     return process.complaint()
@@ -79,11 +73,11 @@ class Guest:
 
     def __init__(self, sandbox: Sandbox, bwrap: Path, *, read_only: bool) -> None:
         self._environment = sandbox.environment()
-        self._in_memory = [*TEMPORARY, "/dev", *([HOME] if read_only else [])]
+        self._in_memory = [*TEMPORARY, "/dev", *([HOME, CACHE] if read_only else [])]
         self._connection, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
             arguments = str(GATEWAY_PORT), str(sandbox.job.processes)
-            command = sandbox.command(bwrap, "init.py", *arguments, read_only=read_only)
+            command = sandbox.command(bwrap, "init", *arguments, read_only=read_only)
             self._process = SandboxProcess(command, theirs.fileno(), subprocess.DEVNULL)
         self._connection.setblocking(False)
 
@@ -101,6 +95,12 @@ class Guest:
         await self._process.wait(GRACE_SECONDS)
         for file in (self.gateway, self.hooks, self._root):
             os.close(file)
+
+    def open_door(self, path: Path) -> None:
+        """From now on the guest takes errands there, without this keeper."""
+        with unix.listen(path, socket.SOCK_SEQPACKET) as door, suppress(OSError):
+            request = {"door": True, "environment": self._environment}
+            packets.send(self._connection, request, [door.fileno()])
 
     def gauges(self) -> Gauges:
         return Gauges(self._root, self._in_memory)

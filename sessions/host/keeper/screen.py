@@ -56,6 +56,18 @@ class Screen:
             str(ffi.buffer(title.ptr, title.len)[:].decode(errors="replace")) if title.len else ""
         )
 
+    @property
+    def takes_pastes(self) -> bool:
+        """Shells and agents turn this on while they wait for a line."""
+        return bool(self._terminal.mode(BRACKETED_PASTE))
+
+    @property
+    def is_full_screen(self) -> bool:
+        return bool(self._terminal.get("active_screen", "int"))
+
+    def visible_text(self) -> str:
+        return str(self._terminal.text())
+
     def resize(self, cols: int, rows: int) -> None:
         self._terminal.resize(cols, rows)
 
@@ -89,7 +101,7 @@ class Screen:
 
     def keys_to_submit(self, line: bytes) -> bytes:
         """Codex takes an Enter that comes with other text as pasted, unless the paste is marked."""
-        if not self._terminal.mode(BRACKETED_PASTE):
+        if not self.takes_pastes:
             return line
         text = line.lstrip(b"\x15").rstrip(b"\r\n")
         clear, _, ending = line.partition(text)
@@ -97,16 +109,15 @@ class Screen:
 
     def last_line(self) -> str:
         """The latest line of output, which is above the cursor: its own line is a prompt."""
-        lines = self._terminal.text().split("\n")
+        lines = self.visible_text().split("\n")
         row = self._terminal.cursor[1]
         candidates = [*reversed(lines[:row]), *lines[row:]]
         return one_line(next((line for line in candidates if re.search(r"\w", line)), ""), 200)
 
     def modes_off(self) -> bytes:
         """Output that undoes what a full-screen program leaves on when it is killed."""
-        in_alternate = self._terminal.get("active_screen", "int")
         # Its last picture would vanish with the alternate screen, so it joins the scrollback.
-        leave = b"\x1b[?1049l\x1b[0m" + self.flowing_text() if in_alternate else b""
+        leave = b"\x1b[?1049l\x1b[0m" + self.flowing_text() if self.is_full_screen else b""
         mouse_and_paste = b"\x1b[?1000;1002;1003;1004;1006;1007;2004;2026l"
         keys_and_layout = b"\x1b[=0u\x1b[?1l\x1b[?7;25h\x1b7\x1b[r\x1b8\x1b[0m"
         return CANCEL + mouse_and_paste + keys_and_layout + leave

@@ -1,6 +1,7 @@
 """What every step of a session shares: its terminal, its host, and a way to open a sandbox."""
 
 import asyncio
+import json
 import os
 import signal
 import time
@@ -12,18 +13,21 @@ from pathlib import Path
 from admin_policy.datadir import write_atomically
 from admin_policy.text import printable, shorten
 from sessions.agents import AGENTS, narration
+from sessions.agents.command import CommandAgent
 from sessions.host.keeper.control import Control
 from sessions.host.keeper.hub import Hub
-from sessions.host.keeper.sandboxed import Guest, SandboxError, memory_file
+from sessions.host.keeper.sandboxed import Guest, SandboxError
 from sessions.host.keeper.unattended import LAST_WORDS_SECONDS, read_lines
 from sessions.host.keeper.watchdog import Breach, Watchdog
 from sessions.host.sandbox import Sandbox
 from sessions.wire.job import Phase, Status, Steering
+from sessions.wire.packets import memory_file
+from sessions.wire.places import MIRROR, guest_program
 
 QUIET_SECONDS = 300
 SCRIPT_SECONDS = 3600
 LOG_LINES = 150
-GAUGES = ("memory_mb", "processes", "disk_mb", "expires_at", "expiring")
+GAUGES = ("memory_mb", "processes", "disk_mb", "expires_at", "expiring", "ports")
 
 Steered = Callable[[Steering], bool]
 
@@ -40,12 +44,14 @@ class Stage:
     def __init__(self, sandbox: Sandbox, bwrap: Path) -> None:
         self.sandbox, self.bwrap = sandbox, bwrap
         self.job, self.files = sandbox.job, sandbox.session
-        self.agent = AGENTS[self.job.agent]
+        self.agent = (
+            CommandAgent(**self.job.profile) if self.job.profile else AGENTS[self.job.agent]
+        )
         self.thread_id = (
             self.files.thread.read_text() if self.files.thread.exists() else self.job.thread_id
         )
-        self.hub = Hub(self.files.recording, elapsed=time.time() - self.files.job.stat().st_mtime)
-        self.control = Control(self.files, self._status)
+        self.hub = Hub(self.files, elapsed=time.time() - self.files.job.stat().st_mtime)
+        self.control = Control(self.files, self._status, self._explain_refusal)
         self._watchdog = Watchdog(
             sandbox, self.hub.activity, lambda: self.control.steering.extensions
         )
@@ -66,10 +72,13 @@ class Stage:
         try:
             async with Guest(self.sandbox, self.bwrap, read_only=read_only) as guest:
                 self.hub.connect(guest.terminal)
-                self.hub.activity.listen(guest.hooks)
+                self.hub.activity.listen(guest.hooks, self._note_speech)
                 self.control.offer_gateway(guest.gateway)
                 guard = asyncio.create_task(self._guard(guest))
                 try:
+                    await self._furnish(guest)
+                    if not read_only:
+                        guest.open_door(self.files.door)
                     yield guest
                 except SandboxError as error:
                     raise (guard.result() if guard.done() else error) from None
@@ -79,6 +88,40 @@ class Stage:
                     asyncio.get_running_loop().remove_reader(guest.hooks)
         finally:
             self.hub.disconnect()
+
+    async def _furnish(self, guest: Guest) -> None:
+        """Sets up the home, and the first time fetches the submodules and large files."""
+        marker = self.sandbox.workspace.completed
+        fresh = [] if marker.exists() else ["--fresh"]
+        with memory_file() as output:
+            argv = guest_program("furnish", MIRROR, self.job.origin, *fresh)
+            command = guest.start(argv, [output.fileno()] * 3)
+            if await self.steered_before(command, stopped):
+                await guest.interrupt(command, signal.SIGTERM)
+                raise Stopped
+            output.seek(0)
+            printed = output.read(4096).decode(errors="replace").strip()
+        if command.result():
+            cause = printed.rpartition("\n")[2]
+            self.hub.say(narration.warning(f"The agents' settings could not be written: {cause}"))
+        elif fresh:
+            failures = []
+            for script in json.loads(printed):
+                self.enter("setting_up")
+                failures.append(await self._run_script(guest, script))
+            if not any(failures):
+                marker.touch()
+
+    def _note_speech(self, word: bytes, facts: bytes) -> None:
+        thread_id = self.hub.dialogue.note(word, facts)
+        if thread_id and self.job.command and self.hub.runs_agent:
+            self.note_thread(thread_id)
+
+    def _explain_refusal(self, reason: str) -> None:
+        """Unless a program is drawing the screen, which a stray line would spoil."""
+        screen = self.hub.screen
+        if not (self.hub.runs_agent or screen.is_full_screen or screen.takes_pastes):
+            self.hub.say(narration.warning(reason))
 
     async def _guard(self, guest: Guest) -> Breach:
         breach = await self._watchdog.first_breach(guest.gauges())
@@ -114,7 +157,7 @@ class Stage:
 
         self.hub.say(narration.command(script))
         output, writer = os.pipe()
-        with memory_file("") as nothing:
+        with memory_file() as nothing:
             command = guest.start(["/bin/bash", "-lec", script], [nothing.fileno(), writer, writer])
         os.close(writer)
         reader = asyncio.create_task(read_lines(output, show))

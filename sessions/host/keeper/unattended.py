@@ -1,7 +1,6 @@
 """One turn of an agent with nobody at the keyboard, narrated on the terminal."""
 
 import asyncio
-import json
 import math
 import os
 import time
@@ -11,8 +10,9 @@ from contextlib import suppress
 from admin_policy.text import one_line, printable, shorten
 from sessions.agents.base import Agent, Turn
 from sessions.host.keeper.hub import Hub
-from sessions.host.keeper.sandboxed import Guest, memory_file
+from sessions.host.keeper.sandboxed import Guest
 from sessions.wire.job import Outcome
+from sessions.wire.packets import memory_file
 
 MAX_EVENT = 16 * 1024 * 1024
 MAX_SUMMARY = 256 * 1024
@@ -38,7 +38,7 @@ class UnattendedTurn:
 
     def start(self, guest: Guest, argv: list[str], prompt: str) -> asyncio.Task[int]:
         (events, stdout), (complaints, stderr) = os.pipe(), os.pipe()
-        with memory_file(prompt) as stdin:
+        with memory_file(prompt.encode()) as stdin:
             command = guest.start(argv, [stdin.fileno(), stdout, stderr])
         os.close(stdout)
         os.close(stderr)
@@ -66,9 +66,7 @@ class UnattendedTurn:
         return Outcome("failed", one_line(reason, 2000), self.summary())
 
     def _take_event(self, line: bytes) -> None:
-        with suppress(ValueError, RecursionError):
-            if isinstance(event := json.loads(line), dict):
-                self._hub.say(self._agent.narrate(event, self._turn))
+        self._hub.say(self._agent.read(line, self._turn))
         if self._turn.thread_id:
             self._thread_began_at = min(self._thread_began_at, time.monotonic())
             self._note_thread(self._turn.thread_id)

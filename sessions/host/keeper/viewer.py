@@ -1,8 +1,13 @@
 """One viewer's connection to a keeper, and how far behind it is."""
 
 import asyncio
+import json
+import re
+from collections import deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
+from sessions.host.keeper.courier import Undelivered
 from sessions.wire import link
 from sessions.wire.frames import COUNT, SIZE
 
@@ -18,6 +23,9 @@ SNAPSHOT_PIECE = 256 * 1024
 # An echo usually follows within this time, and then one write carries it and the receipt.
 RECEIPT_DELAY = 0.002
 NOT_TYPING = (b"\x1b[I", b"\x1b[O", b"\x1b[<", b"\x1b[M")  # Focus and mouse reports.
+MESSAGES = (link.MESSAGE, link.DRAFT)
+INPUTS = (link.INPUT, link.SUBMIT, *MESSAGES)
+SCRIPTED_LINE = re.compile(rb"[^\x00-\x20][^\x00-\x08\x0b-\x1f]*\n")
 FULL_RESET = b"\x18\x1bc\x1b[3J"
 
 
@@ -34,6 +42,7 @@ class Viewer(asyncio.BufferedProtocol):
         self._skipping = False
         self._receipts = b""
         self._receipt_timer: asyncio.TimerHandle | None = None
+        self._held: deque[tuple[int, bytes]] = deque()
         self.sets_pace = True
 
     @property
@@ -52,12 +61,11 @@ class Viewer(asyncio.BufferedProtocol):
 
     def buffer_updated(self, nbytes: int) -> None:
         for kind, payload in self._decoder.feed(self._inbound[:nbytes]):
-            if kind == link.INPUT or kind == link.SUBMIT:
-                keys = payload if kind == link.INPUT else self._hub.screen.keys_to_submit(payload)
-                self._hub.type(keys, self._give_receipt)
-                if not keys.startswith(NOT_TYPING):
-                    self._hub.presence.note_typing(self._name)
-                    self._hub.activity.note_input()
+            if kind in INPUTS:
+                if self._held or kind in MESSAGES or self._is_message(payload):
+                    self._hold(kind, payload)
+                else:
+                    self._type(kind, payload, self._give_receipt)
             elif kind == link.ACK:
                 self._acknowledge(COUNT.unpack(payload)[0])
             elif kind == link.RESIZE:
@@ -67,6 +75,41 @@ class Viewer(asyncio.BufferedProtocol):
                 self._hub.presence.arrive(self._tell, self._name)
             elif kind == link.OPEN:
                 self._open(payload[0], payload[1:])
+            elif kind == link.READ:
+                screen = self._hub.screen.flowing_text().decode(errors="replace")
+                parts = {"screen": screen, "dialogue": self._hub.dialogue.text()}
+                self._send(link.pack(link.TRANSCRIPT, json.dumps(parts).encode()))
+
+    def _type(self, kind: int, payload: bytes, done: Callable[[bool], None]) -> None:
+        keys = payload if kind == link.INPUT else self._hub.screen.keys_to_submit(payload)
+        self._hub.type(keys, done)
+        if not keys.startswith(NOT_TYPING):
+            self._hub.presence.note_typing(self._name)
+            self._hub.activity.note_input(keys)
+
+    def _is_message(self, keys: bytes) -> bool:
+        """Scripts send a line and its newline at once, which no keyboard does."""
+        return self._hub.runs_agent and bool(SCRIPTED_LINE.fullmatch(keys))
+
+    def _hold(self, kind: int, payload: bytes) -> None:
+        """A message takes a while, and later input must neither overtake it nor its receipt."""
+        self._held.append((kind, payload))
+        if len(self._held) == 1:
+            self._passing_on = asyncio.create_task(self._pass_on_held())
+
+    async def _pass_on_held(self) -> None:
+        while self._held:
+            kind, payload = self._held[0]
+            if kind in MESSAGES or self._is_message(payload):
+                text = payload.decode(errors="replace").rstrip()
+                try:
+                    await self._hub.courier.deliver(text, enter=kind != link.DRAFT)
+                    self._give_receipt(True)
+                except Undelivered as cause:
+                    self._give_receipt(False, str(cause))
+            else:
+                self._type(kind, payload, self._give_receipt)
+            self._held.popleft()
 
     def show(self, message: bytes, length: int) -> None:
         """Send a packed OUTPUT message of `length` terminal bytes, unless too far behind."""
@@ -119,10 +162,9 @@ class Viewer(asyncio.BufferedProtocol):
         if self._transport.get_write_buffer_size() < MAX_BEHIND:
             self._send(news)
 
-    def _give_receipt(self, delivered: bool) -> None:
-        refusal = b"the terminal is not taking input"
+    def _give_receipt(self, delivered: bool, why: str = "the terminal is not taking input") -> None:
         self._receipts += (
-            link.pack(link.ACCEPTED) if delivered else link.pack(link.REJECTED, refusal)
+            link.pack(link.ACCEPTED) if delivered else link.pack(link.REJECTED, why.encode())
         )
         if self._receipt_timer is None:
             self._receipt_timer = asyncio.get_running_loop().call_later(RECEIPT_DELAY, self._send)

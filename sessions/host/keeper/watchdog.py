@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import random
 import shutil
 import time
 from collections.abc import Callable
@@ -11,11 +12,13 @@ from sessions.host.keeper.gauges import Gauges, disk_mb
 from sessions.host.keeper.sandboxed import SandboxError
 from sessions.host.sandbox import Sandbox
 from sessions.wire.job import Breached
+from sessions.wire.places import GATEWAY_PORT
 
 POLL_SECONDS = 0.5
 DISK_SECONDS = 30
 BUSY_SHARE = 0.1  # Of one core.
 WARNING_SECONDS = 15 * 60
+MAX_PORTS = 20
 MB = 1024 * 1024
 
 
@@ -30,12 +33,13 @@ class Watchdog:
         self, sandbox: Sandbox, activity: ActivityWatch, extensions: Callable[[], int]
     ) -> None:
         self._job, self._activity, self._extensions = sandbox.job, activity, extensions
-        self._folders = [sandbox.workspace.checkout, sandbox.workspace.home]
+        self._folders = list(sandbox.writable.values())
         self._extended = 0
         self._began_at = self._busy_at = time.monotonic()
         self._disk_allowed = 0
         self.memory_mb = self.processes = self.disk_mb = 0
         self.expires_at, self.expiring = 0, False
+        self.ports: list[int] = []
 
     async def first_breach(self, gauges: Gauges) -> Breach:
         watches = [asyncio.create_task(each) for each in (self._poll(gauges), self._poll_disk())]
@@ -46,14 +50,18 @@ class Watchdog:
                 watch.cancel()
 
     async def _poll(self, gauges: Gauges) -> Breach:
-        job, cpu_before = self._job, 0.0
+        job, cpu_before, processes_before = self._job, 0.0, 0
         while True:
             await asyncio.sleep(POLL_SECONDS)
             memory, self.processes, cpu = await asyncio.to_thread(gauges.read, job.memory_mb)
             self.memory_mb = int(float(f"{memory:.2g}"))  # Each change is reported.
             if cpu - cpu_before > BUSY_SHARE * POLL_SECONDS:
                 self._busy_at = time.monotonic()
-            cpu_before = cpu
+            # The kernel walks a large table for this, so an idle sandbox is seldom asked.
+            if (cpu, self.processes) != (cpu_before, processes_before) or random.random() < 0.1:
+                ports = await asyncio.to_thread(gauges.listening_ports)
+                self.ports = [port for port in ports if port != GATEWAY_PORT][:MAX_PORTS]
+            cpu_before, processes_before = cpu, self.processes
             if memory > job.memory_mb:
                 return Breach("memory", f"It used more than its {job.memory_mb:,} MB of memory.")
             if self.processes > job.processes:

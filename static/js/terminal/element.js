@@ -1,6 +1,7 @@
 // <crab-terminal session="IS-101" live>: one session's terminal. With `replay`, its last screen.
 import { toast } from "../toasts.js";
 import { Type, join, leave, numbers, send } from "./hub.js";
+import "./uploads.js";
 import { View } from "./view.js";
 
 const FLAGS = 1 | 4 | 8 | 16; // Output, events, acknowledgements, and size and presence.

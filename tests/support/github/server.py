@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from tests.support.github.accounts import TOKEN, Account
 from tests.support.github.api import JSON, serve_api
 from tests.support.github.git_http import GIT_PATH, serve_git
+from tests.support.github.graph import serve_graphql
 from tests.support.github.repo import Repo
 from tests.support.http import QuietHandler, StandIn
 
@@ -96,6 +97,8 @@ class GitHub(StandIn):
             known = code in self.accounts
             content = {"access_token": code} if known else {"error": "bad_verification_code"}
             return 200, JSON, json.dumps(content).encode(), {}
+        if request.path == "/graphql":
+            return serve_graphql(self, request)
         return serve_api(self, request)
 
 

@@ -1,0 +1,71 @@
+"""Giving a message to the program on a terminal, so that it is submitted once or not at all.
+
+The text is pasted, and Enter is pressed only once the program has shown that it took the text.
+So an Enter is never taken as part of the paste, and never answers a dialog.
+"""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sessions.host.keeper.hub import Hub
+
+READY_SECONDS, SHOWN_SECONDS = 20, 8
+# Some agents take an Enter that closely follows a paste as a line of it.
+SETTLE_SECONDS = 0.15
+ENDING_LENGTH = 16
+# What agents show in place of a long paste.
+FOLDED_PASTE = re.compile(r"\[paste", re.IGNORECASE)
+NOT_A_LETTER = re.compile(r"[\s│┃▌▏]")
+IN_DIALOG = "the agent is waiting for an answer in a dialog; attach, and answer that first"
+
+
+class Undelivered(Exception):
+    pass
+
+
+class Courier:
+    def __init__(self, hub: "Hub") -> None:
+        self._hub = hub
+        self._one_at_a_time = asyncio.Lock()
+
+    async def deliver(self, text: str, *, enter: bool) -> None:
+        """The text holds no control character but tabs and newlines. Raises Undelivered."""
+        hub, screen = self._hub, self._hub.screen
+        async with self._one_at_a_time:
+            if hub.runs_agent:  # One that is still starting would drop what it is sent.
+                await self._until(lambda: screen.takes_pastes, READY_SECONDS)
+            if not screen.takes_pastes:
+                await self._type(text.encode() + b"\r" * enter)
+                return
+            before = self._mentions(text)
+            await self._type(b"\x1b[200~%s\x1b[201~" % text.encode())
+            if not await self._until(lambda: self._mentions(text) > before, SHOWN_SECONDS):
+                raise Undelivered("the program did not show the text, so Enter was not pressed")
+            if enter:
+                await asyncio.sleep(SETTLE_SECONDS if hub.runs_agent else 0)
+                await self._type(b"\r")
+
+    def _mentions(self, text: str) -> int:
+        shown = NOT_A_LETTER.sub("", self._hub.screen.visible_text())
+        ending = NOT_A_LETTER.sub("", text)[-ENDING_LENGTH:]
+        return shown.count(ending) + len(FOLDED_PASTE.findall(shown))
+
+    async def _type(self, keys: bytes) -> None:
+        hub = self._hub
+        if hub.activity.is_in_dialog(hub.screen.title):
+            raise Undelivered(IN_DIALOG)
+        written: asyncio.Future[bool] = asyncio.Future()
+        hub.type(keys, written.set_result)
+        hub.activity.note_input(b"")
+        if not await written:
+            raise Undelivered("the terminal is not taking input")
+
+    async def _until(self, condition: Callable[[], bool], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not condition() and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        return condition()

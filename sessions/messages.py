@@ -1,0 +1,52 @@
+"""Sending a message to whatever runs on a session's terminal."""
+
+import time
+
+from django.db import transaction
+
+from admin_policy.errors import BadInput, Conflict, TooLarge, Unavailable
+from admin_policy.inputs import clean_prompt
+from admin_policy.models import User
+from admin_policy.text import printable
+from sessions import keeper_client
+from sessions.actions import log_event
+from sessions.models import Session
+from sessions.wire import link
+
+MAX_BYTES = 64 * 1024
+SECONDS = 60
+
+
+def send_message(session: Session, text: str | None, *, actor: User, enter: bool = True) -> None:
+    """Returns once it has been submitted. Hold no transaction."""
+    message = printable(clean_prompt(text, "message", required=True))
+    if len(message.encode()) > MAX_BYTES:
+        raise TooLarge(f"message is longer than the limit of {MAX_BYTES // 1024} KiB")
+    if not session.is_active:
+        raise BadInput(f"session is {session.status}")
+    if not session.takes_input:
+        raise BadInput("this agent works unattended; send its card a follow-up, or take it over")
+    kind = link.MESSAGE if enter else link.DRAFT
+    try:
+        answer = keeper_client.ask(_once_open(session), kind, message.encode(), SECONDS)
+    except OSError as error:
+        raise Unavailable("not delivered: the session's terminal is not running") from error
+    if answer is None:
+        raise Unavailable(
+            "the terminal did not say whether it was delivered; look before you resend"
+        )
+    if answer[0] != link.ACCEPTED:
+        raise Conflict(f"not delivered: {answer[1].decode()}")
+    with transaction.atomic():
+        log_event(session, "message sent", actor=actor)
+
+
+def _once_open(session: Session) -> Session:
+    """A script may send its message as soon as it has made the session."""
+    deadline = time.monotonic() + SECONDS
+    while session.is_active and session.phase != "interactive" and not session.attention_reason:
+        if time.monotonic() > deadline:
+            raise Unavailable("not delivered: the session is still starting")
+        time.sleep(0.05)
+        session.refresh_from_db(fields=["status", "phase", "problem"])
+    return session

@@ -1,0 +1,37 @@
+from django.db import models
+from django.utils import timezone
+
+from sessions.models.sessions import Session
+
+
+class Archive(models.Model):
+    """A session's events, transcript and summary, as they were last written to storage."""
+
+    session = models.OneToOneField(Session, models.CASCADE, primary_key=True)
+    event_count = models.PositiveIntegerField(default=0)
+    is_final = models.BooleanField(default=False)
+    archived_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"the archive of {Session.key_for(self.session_id)}"
+
+
+class Checkpoint(models.Model):
+    """A workspace's files and HEAD at one moment. The bundle is in storage."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="checkpoints")
+    stored_as = models.CharField(max_length=200)
+    note = models.CharField(max_length=200, blank=True)
+    size = models.PositiveBigIntegerField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return self.key
+
+    @property
+    def key(self) -> str:
+        return f"cp-{self.pk}"
