@@ -12,6 +12,7 @@ from pathlib import Path
 VENDOR = Path(__file__).parent.parent / "static" / "vendor"
 
 # Package, version, the SHA-512 that npm publishes for its tarball, and the files to keep.
+# A name that ends in a slash is a folder, which keeps its layout.
 LIBRARIES = [
     (
         "@xterm/xterm",
@@ -37,6 +38,12 @@ LIBRARIES = [
         "R47JBL+6jHDQvcnbppIUtXXcxi5h6+wuCEEZXnRhUltsgzPFKzThL5PuHppP9ypJuy+7WawcY1TsSBD/iQbMhw==",
         ["dist/idiomorph.esm.js", "LICENSE"],
     ),
+    (
+        "@novnc/novnc",
+        "1.7.0",
+        "ucEJOx4T2avIRCleodk7YobZj5O2Ga2AeLfQ69A/yjG9HHba2+PDgwSkN3FttrmG+70ZGx21sElNFouK13RzyA==",
+        ["core/", "vendor/", "AUTHORS", "LICENSE.txt", "docs/LICENSE.MPL-2.0"],
+    ),
 ]
 
 
@@ -52,7 +59,13 @@ def fetch(package: str, version: str, digest: str, files: list[str]) -> None:
     folder.mkdir(parents=True)
     with tarfile.open(fileobj=io.BytesIO(tarball)) as archive:
         for file in files:
-            (folder / Path(file).name).write_bytes(archive.extractfile(f"package/{file}").read())
+            for member in archive.getmembers():
+                path = member.name.removeprefix("package/")
+                in_folder = file.endswith("/") and path.startswith(file) and member.isfile()
+                if in_folder or path == file:
+                    target = folder / (path if in_folder else Path(path).name)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    target.write_bytes(archive.extractfile(member).read())
 
 
 if __name__ == "__main__":
