@@ -1,0 +1,1 @@
+"""`crabfleet share`: a VNC server for the machine that it runs on."""

@@ -1,0 +1,3 @@
+from relays.connect.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The RFB wire format, without sockets. Standard library only."""
