@@ -46,8 +46,10 @@ class StreamChannel extends EventTarget {
   }
 
   send(bytes) {
-    if (!this.#versionIsNext) this.#write(bytes.slice());
+    if (!this.#versionIsNext) return this.#write(bytes.slice());
     this.#versionIsNext = false;
+    // The host's answer may be here already, and noVNC looks only when a message comes.
+    queueMicrotask(() => this.onmessage({ data: new Uint8Array() }));
   }
 
   close() {
