@@ -5,7 +5,8 @@ set -euo pipefail
 
 missing=()
 for pair in Xvfb:xvfb xterm:xterm xclip:xclip xrandr:x11-xserver-utils x11vnc:x11vnc \
-  xtigervncviewer:tigervnc-viewer pulseaudio:pulseaudio pacat:pulseaudio-utils; do
+  xtigervncviewer:tigervnc-viewer pulseaudio:pulseaudio pacat:pulseaudio-utils \
+  Xtigervnc:tigervnc-standalone-server; do
   command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 done
 [ ${#missing[@]} -gt 0 ] || exit 0

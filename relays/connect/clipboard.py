@@ -10,7 +10,6 @@ from relays.rfb.protocol import LONGEST_CLIPBOARD
 
 if TYPE_CHECKING:
     from relays.connect.share import Share
-    from relays.connect.viewer import Viewer
 
 FAILURES = (OSError, RuntimeError, subprocess.TimeoutExpired)
 
@@ -21,7 +20,6 @@ class Clipboard:
     def __init__(self, share: "Share", screen: Screen) -> None:
         self._share = share
         self._screen = screen
-        self._text: str | None = None
         self._changed = asyncio.Event()
         self._busy = asyncio.Lock()
         self._complaint = ""
@@ -29,7 +27,7 @@ class Clipboard:
     def host_changed(self) -> None:
         self._changed.set()
 
-    async def viewer_copied(self, sender: "Viewer", text: str) -> None:
+    async def viewer_copied(self, text: str) -> None:
         if self._share.view_only:
             return
         async with self._busy:
@@ -37,25 +35,24 @@ class Clipboard:
                 await asyncio.to_thread(self._screen.write_clipboard, text)
             except FAILURES as error:
                 self._complain(error)
-            self._spread(text, sender)
+            self._spread(text)
 
     async def run(self) -> None:
         while await self._changed.wait():
             self._changed.clear()
             async with self._busy:
                 try:
-                    self._spread(await asyncio.to_thread(self._screen.read_clipboard), None)
+                    self._spread(await asyncio.to_thread(self._screen.read_clipboard))
                 except FAILURES as error:
                     self._complain(error)
 
-    def _spread(self, text: str | None, sender: "Viewer | None") -> None:
-        previous, self._text = self._text, text
-        if text is None or text == previous or self._share.view_only:
+    def _spread(self, text: str | None) -> None:
+        if text is None or self._share.view_only:
             return
         if len(text.encode()) > LONGEST_CLIPBOARD:
             logger.warning("The clipboard holds over 1 MiB, so viewers do not get it.")
             return
-        for viewer in self._share.viewers - {sender}:
+        for viewer in self._share.viewers:
             viewer.copied(text)
 
     def _complain(self, error: Exception) -> None:

@@ -21,9 +21,12 @@ class Controls:
         (self._keys.add if down else self._keys.discard)(keysym)
         self._display.screen.press(keysym, down)
 
-    def pointer(self, buttons: int, x: int, y: int) -> None:
-        self._display.screen.point(*self._display.fitting.to_screen(x, y))
+    def pointer(self, buttons: int, x: int, y: int) -> tuple[int, int]:
+        """Returns where it landed, in the viewer's picture."""
+        place = self._display.fitting.to_screen(x, y)
+        self._display.screen.point(*place)
         self._set_buttons(buttons)
+        return self._display.fitting.to_viewer(*place)
 
     def release(self) -> None:
         for keysym in list(self._keys):

@@ -31,6 +31,11 @@ class Display:
         self._cursor: Cursor | None = None
         screen.watch(self)
 
+    @property
+    def title(self) -> str:
+        """RFB has no other way to tell a viewer why its keys do nothing."""
+        return f"{self.name} (view only)" if self._share.view_only else self.name
+
     def seat(self, viewer: "Viewer") -> str | None:
         if len(self.viewers) >= MOST_VIEWERS:
             return f"This display already has {MOST_VIEWERS} viewers."

@@ -45,8 +45,17 @@ class FolderSession:
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
         self._upload: Upload | None = None
+        self._busy = threading.Lock()
 
     def answer(self, request: Request, writable: bool) -> bytes:
+        with self._busy:
+            return self._answer(request, writable)
+
+    def close(self) -> None:
+        with self._busy:
+            self._abort_upload()
+
+    def _answer(self, request: Request, writable: bool) -> bytes:
         try:
             if request.op == FolderOp.LIST:
                 entries = islice(self._entries(self._inside(request.path)), MOST_ENTRIES)
@@ -57,12 +66,12 @@ class FolderSession:
             return folder_messages.done(request)
         except (FolderError, OSError) as error:
             if self._upload and self._upload.id == request.id:
-                self.abort_upload()
+                self._abort_upload()
             # An OSError's own text would give away where the folder is.
             reason = f"{error.strerror}." if isinstance(error, OSError) else str(error)
             return folder_messages.error(request, reason)
 
-    def abort_upload(self) -> None:
+    def _abort_upload(self) -> None:
         upload, self._upload = self._upload, None
         if upload:
             upload.discard()
@@ -74,6 +83,9 @@ class FolderSession:
         if "\0" in path or windows.root or ".." in windows.parts or is_device:
             raise FolderError(OUTSIDE)
         wanted = self._root / path
+        # Before any error that would tell what does or does not exist out there.
+        if not Path(os.path.realpath(wanted)).is_relative_to(self._root):
+            raise FolderError(OUTSIDE)
         try:
             resolved = Path(os.path.realpath(wanted, strict=True))
         except FileNotFoundError:
@@ -110,7 +122,7 @@ class FolderSession:
     def _write(self, request: Request, writable: bool) -> None:
         upload = self._upload
         if request.op == FolderOp.ABORT_UPLOAD:
-            self.abort_upload()
+            self._abort_upload()
         elif not writable:
             raise FolderError("The folder is read-only.")
         elif request.op == FolderOp.MAKE_FOLDER:

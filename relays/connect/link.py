@@ -2,8 +2,9 @@
 
 import math
 from collections import deque
+from statistics import median_high
 
-SMALLEST_SAMPLE = 4096  # Smaller updates tell the delay, not the throughput.
+SMALLEST_SAMPLE = 1500  # Smaller updates tell the delay, not the throughput.
 FIRST_WINDOW = 64 * 1024
 MOST_UPDATES_PER_SECOND = 60
 LONGEST_QUEUE_SECONDS = 0.1
@@ -12,15 +13,14 @@ LONGEST_QUEUE_SECONDS = 0.1
 class Link:
     def __init__(self, round_trip: float) -> None:
         self._in_flight: deque[tuple[int, float]] = deque()
-        self._samples: deque[tuple[int, float]] = deque(maxlen=8)
+        self._samples: deque[float] = deque(maxlen=9)
         self._round_trip = round_trip
         self._last_acknowledged = 0.0
 
     @property
     def throughput(self) -> float:
-        """Bytes per second."""
-        seconds = sum(seconds for _, seconds in self._samples)
-        return sum(size for size, _ in self._samples) / seconds if seconds else math.inf
+        """Bytes per second. The median, so that one pause of the viewer changes nothing."""
+        return median_high(self._samples) if self._samples else math.inf
 
     @property
     def has_room(self) -> bool:
@@ -42,5 +42,5 @@ class Link:
         self._round_trip = min(self._round_trip, now - sent_at)
         if size >= SMALLEST_SAMPLE:
             began = max(sent_at + self._round_trip, self._last_acknowledged)
-            self._samples.append((size, max(now - began, 1e-4)))
+            self._samples.append(size / max(now - began, 1e-4))
         self._last_acknowledged = now

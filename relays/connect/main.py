@@ -20,20 +20,28 @@ def share(
         str | None, typer.Option(metavar="URL", help="A Crabfleet server to publish to.")
     ] = None,
     name: Annotated[
-        str | None, typer.Option(help="What viewers see it as. [default: the host name]")
+        str | None, typer.Option(metavar="TEXT", help="Shown to viewers. [default: the host name]")
     ] = None,
     bind: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen: an IP address, or `tailscale`.")
     ] = "127.0.0.1",
     port: Annotated[
-        int, typer.Option(min=0, max=LAST_PORT, help="The first display's. 0 picks a free one.")
+        int,
+        typer.Option(
+            min=0, max=LAST_PORT, metavar="N", help="The first display's. 0 picks a free one."
+        ),
     ] = TCP_PORT,
     quic_port: Annotated[
-        int, typer.Option(min=0, max=LAST_PORT, help="The same, for QUIC and WebTransport.")
+        int,
+        typer.Option(
+            min=0, max=LAST_PORT, metavar="N", help="The same, for QUIC and WebTransport."
+        ),
     ] = QUIC_PORT,
     display: Annotated[
         list[int] | None,
-        typer.Option(min=1, help="Which to share; repeat it for up to four. [default: 1]"),
+        typer.Option(
+            min=1, metavar="N", help="Which to share; repeat it for up to four. [default: 1]"
+        ),
     ] = None,
     view_only: Annotated[
         bool, typer.Option("--view-only", help="Start with viewers unable to act.")

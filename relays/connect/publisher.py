@@ -5,6 +5,7 @@ import logging
 import re
 import uuid
 from contextlib import suppress
+from json import JSONDecodeError
 from typing import Any
 
 import httpx
@@ -65,6 +66,8 @@ async def publish(client: httpx.AsyncClient, share: Share, direct: list[dict[str
     except* httpx.HTTPError as errors:
         problem = str(errors.exceptions[0]).partition("\n")[0] or "it does not answer"
         share.stop(f"Cannot publish to {client.base_url}: {problem}")
+    except* (KeyError, JSONDecodeError):
+        share.stop(f"{client.base_url} does not answer as a Crabfleet server does.")
     except* CannotShare as errors:
         share.stop(str(errors.exceptions[0]))
 

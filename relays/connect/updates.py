@@ -10,6 +10,7 @@ from relays.connect.channel import Channel
 from relays.connect.link import MOST_UPDATES_PER_SECOND, Link
 from relays.connect.picture.painter import Painter
 from relays.connect.picture.pixels import PixelFormat, cursor_rectangle
+from relays.connect.picture.quality import Quality
 from relays.connect.screens import Cursor, Frame
 from relays.rfb import host_messages
 from relays.rfb.host_messages import FENCE_ORDERING, FENCE_REQUEST, Rect, ResizeStatus
@@ -33,6 +34,7 @@ class Updates:
         self._requested = self._continuous = False
         self._painted: Frame | None = None
         self._cursor: Cursor | None = None
+        self._title = display.name
         self._owes_size = False
         self._resize_answer: ResizeStatus | None = None
 
@@ -69,7 +71,8 @@ class Updates:
 
     async def set_mode(self, mode: Mode) -> None:
         async with self._painting:
-            self._painter.quality.choose(mode)
+            self._painter.quality = Quality(mode)
+        self.wake()
 
     async def request(self, *, incremental: bool) -> None:
         if Encoding.FENCE not in self.offered:
@@ -135,7 +138,7 @@ class Updates:
         if size := self._size_rectangle(frame):
             self.wake()  # Viewers expect a new size in an update of its own.
             return [size]
-        rectangles = self._cursor_rectangles()
+        rectangles = self._pseudo_rectangles()
         now = time.monotonic()
         if frame is not self._painted or now >= self._painter.next_refinement:
             self._painted = frame
@@ -156,13 +159,17 @@ class Updates:
             raise ProtocolError("The display changed size, and this viewer cannot follow.")
         return Rect(0, 0, *size).encoded(Encoding.DESKTOP_SIZE) if resized else None
 
-    def _cursor_rectangles(self) -> list[bytes]:
+    def _pseudo_rectangles(self) -> list[bytes]:
         rectangles = []
         with_alpha = Encoding.CURSOR_WITH_ALPHA in self.offered
         draws_cursor = with_alpha or Encoding.CURSOR in self.offered
         if draws_cursor and (cursor := self._display.cursor()) is not self._cursor:
             self._cursor, pixel_format = cursor, self._painter.stills.pixel_format
             rectangles.append(cursor_rectangle(cursor, pixel_format, with_alpha=with_alpha))
+        if Encoding.DESKTOP_NAME in self.offered and self._title != self._display.title:
+            self._title = self._display.title
+            title = host_messages.with_length(self._title.encode())
+            rectangles.append(Rect(0, 0, 0, 0).encoded(Encoding.DESKTOP_NAME, title))
         follows = Encoding.POINTER_POSITION in self.offered
         if follows and (pointer := self._display.pointer()) != self.pointer:
             self.pointer = pointer

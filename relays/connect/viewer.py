@@ -45,7 +45,7 @@ class Viewer:
         finally:
             self._controls.release()
             if self._folder:
-                self._folder.abort_upload()
+                await asyncio.to_thread(self._folder.close)
 
     @property
     def wants_sound(self) -> bool:
@@ -60,11 +60,13 @@ class Viewer:
         self._has_news.set()
 
     def copied(self, text: str) -> None:
-        self._tell("clipboard", self._clipboard.offer(text))
+        if text != self._clipboard.text:
+            self._tell("clipboard", self._clipboard.offer(text))
 
     def view_only_changed(self) -> None:
         self._controls.release()
         self._offer_folder()
+        self.updates.wake()
 
     def _tell(self, subject: str, message: bytes) -> None:
         self._news[subject] = message
@@ -105,13 +107,12 @@ class Viewer:
                 self._controls.key(int.from_bytes(message[4:]), bool(message[1]))
             case Type.POINTER if not self._share.view_only:
                 buttons, x, y = struct.unpack(">xBHH", message)
-                self._controls.pointer(buttons, x, y)
-                self.updates.pointer = (x, y)
+                self.updates.pointer = self._controls.pointer(buttons, x, y)
             case Type.CLIPBOARD:
                 reply, text = self._clipboard.receive(message)
                 await self._channel.send(reply)
                 if text is not None:
-                    await self._share.clipboard.viewer_copied(self, text)
+                    await self._share.clipboard.viewer_copied(text)
             case Type.FOLDER:
                 await self._use_folder(folder_messages.parse(message))
 

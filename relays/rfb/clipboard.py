@@ -14,6 +14,7 @@ class Exchange:
         self._extended = False
         self._viewer_actions = REQUEST | NOTIFY | PROVIDE
         self._offered: str | None = None
+        self.text: str | None = None  # The last that went either way.
 
     def extend(self) -> bytes:
         self._extended = True
@@ -22,7 +23,7 @@ class Exchange:
 
     def offer(self, text: str) -> bytes:
         """Tell the viewer that the host has copied this."""
-        self._offered = text
+        self.text = self._offered = text
         if not self._extended:
             data = text.encode("latin-1", "replace")
             return struct.pack(">B3xi", 3, len(data)) + data
@@ -32,14 +33,16 @@ class Exchange:
         """The reply to send, and the text that the viewer has copied, if it came."""
         flags = _flags(message)
         if flags is None:
-            return b"", message[8:].decode("latin-1")
+            self.text = message[8:].decode("latin-1")
+            return b"", self.text
         if flags & CAPS:
             self._viewer_actions = flags
         elif flags & PEEK:
             return _extended(NOTIFY | (0 if self._offered is None else TEXT)), None
         elif flags & TEXT:
             if flags & PROVIDE:
-                return b"", _provided_text(message[12:])
+                self.text = _provided_text(message[12:])
+                return b"", self.text
             if flags & NOTIFY:
                 return _extended(REQUEST | TEXT), None
             if flags & REQUEST and self._offered is not None:

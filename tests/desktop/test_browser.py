@@ -9,21 +9,35 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from relays.connect.door import CHECKS
+from relays.connect.picture.quality import GOALS
 from relays.connect.picture.video import Video
 from relays.connect.screens.synthetic import card
+from relays.rfb.gate import InputGate
+from relays.rfb.protocol import Mode
+from tests.desktop.support.bridge import gated_bridge
 from tests.desktop.support.client import packed, psnr
 from tests.desktop.support.page import site
 from tests.desktop.support.pictures import photograph, text
 from tests.desktop.support.shares import program
-from tests.desktop.support.x11 import TYPE_INTO
+from tests.desktop.support.x11 import TYPE_INTO, Xvfb
 from tests.support.browser import QUIET_FLAGS
 from tests.support.waiting import until
 
 PIXELS = """canvas => {
   const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
   let text = "";
-  for (let at = 0; at < data.length; at += 8192) text += String.fromCharCode(...data.subarray(at, at + 8192));
+  for (let at = 0; at < data.length; at += 8192) {
+    text += String.fromCharCode(...data.subarray(at, at + 8192));
+  }
   return [canvas.width, btoa(text)];
+}"""
+ROUND_TRIP = """async () => {
+  const { session } = document.querySelector("crab-desktop");
+  for (const _ of ["a ping that may be under way", "ours"]) {
+    session.measured.latency = null;
+    session.ping();
+    while (session.measured.latency === null) await new Promise((done) => setTimeout(done, 5));
+  }
 }"""
 PATIENCE = 30_000
 
@@ -69,6 +83,13 @@ def click(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def type_line(page, line):
+    """Returns once the server has answered something that was sent after the keys."""
+    page.locator(".desktop-screen canvas").click()
+    page.keyboard.type(f"{line}\n")
+    page.evaluate(ROUND_TRIP)
+
+
 def picture(page):
     width, data = page.locator(".desktop-screen canvas").evaluate(PIXELS)
     return packed(np.frombuffer(base64.b64decode(data), np.uint8).reshape(-1, width, 4))
@@ -108,18 +129,14 @@ def test_typing_into_an_xterm_by_webtransport(stack, page, xvfb, tmp_path):
         "",
         1,
     ]
-    page.locator(".desktop-screen canvas").click()
-    page.keyboard.type("Hello, crab!\n")
+    type_line(page, "Hello, crab!")
     until(lambda: typed.exists() and typed.read_text() == "Hello, crab!\n")
 
     share.switch("v", "View-only is on")
-    page.keyboard.type("never\n")
-    click(page, "Diagnostics")
-    page.reload()  # The host has read the keys by the time that it lets us in again.
-    shows(page, "status", "Connected")
+    shows(page, "status", "(view only)")
+    type_line(page, "never")
     share.switch("v", "View-only is off")
-    page.locator(".desktop-screen canvas").click()
-    page.keyboard.type("again\n")
+    type_line(page, "again")
     until(lambda: typed.read_text() == "Hello, crab!\nagain\n", typed.read_text)
     until(lambda: np.array_equal(picture(page), xvfb.picture()))
 
@@ -152,7 +169,7 @@ def test_video_follows_the_quality_choice_and_ends_exact(page, host, monkeypatch
     becomes(page, play_until(host, lambda: part(page, "codec").inner_text() == "H.264 4:4:4"))
     shows(page, "latency", "ms")
 
-    monkeypatch.setattr("relays.connect.picture.painter.REFINED_CELLS", 0)
+    monkeypatch.setitem(GOALS, Mode.SMOOTH, GOALS[Mode.SMOOTH]._replace(refine_seconds=999))
     page.get_by_label("Smooth").check()
     last = play_until(host, lambda: part(page, "codec").inner_text() == "H.264 4:2:0")
     until(lambda: 30 < psnr(picture(page), last) < np.inf, "the video's own colours")
@@ -218,3 +235,36 @@ def test_novnc_signs_in_by_ard_which_checks_all_twelve_characters(page, host, mo
         page.get_by_label("password").fill(password)
         click(page, "Connect")
         shows(page, name, words)
+
+
+def test_the_gate_keeps_a_view_only_browser_out_of_a_stock_vnc_server(stack, page, tmp_path):
+    typed, gate = tmp_path / "typed", InputGate(can_control=False)
+    screen = stack.enter_context(Xvfb(640, 400, vnc_socket=tmp_path / "vnc"))
+    screen.xterm(TYPE_INTO, typed, wait=False)
+    visit(page, relay=stack.enter_context(gated_bridge(tmp_path / "vnc", gate)))
+    expect(page.locator("crab-desktop")).to_have_attribute("state", "connected", timeout=PATIENCE)
+    until(lambda: picture(page)[300, 600] == 0x102030)
+
+    type_line(page, "never")
+    gate.set_control(True)
+    type_line(page, "now")
+    until(lambda: typed.exists() and typed.read_text() == "now\n")
+
+    click(page, "Resize")
+    until(lambda: picture(page).shape[1] == 900)
+    click(page, "Resize")
+    until(lambda: picture(page).shape == (400, 640))
+
+
+def test_it_shows_the_hosts_pointer_and_comes_back_after_a_lost_connection(page, host):
+    visit(page, relay=host.relay)
+    shows(page, "status", "Connected to Test")
+    host.call(lambda: [session.cancel() for session in host.share._sessions])
+    host.show(text())
+    page.wait_for_selector('.desktop-screen canvas[width="640"]')
+    becomes(page, text())
+
+    host.screen.point(320, 180)
+    canvas = page.locator(".desktop-screen canvas").bounding_box()
+    middle = canvas["x"] + canvas["width"] / 2
+    until(lambda: abs(part(page, "pointer").bounding_box()["x"] + 6 - middle) < 2)

@@ -30,6 +30,7 @@ def test_four_displays_share_one_fresh_password(stack, host):
     ("arguments", "environment", "reason"),
     [
         ([], {"WAYLAND_DISPLAY": "wayland-0"}, "Wayland desktop cannot be captured"),
+        (["--server", "http://fleet.invalid"], {}, "must be an https:// address"),
         (["--test-screen", "--bind", "nowhere"], {}, "--bind takes an IP address"),
     ],
 )

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from relays.connect.link import Link
-from relays.connect.picture.quality import LADDER, Quality
+from relays.connect.picture.painter import Painter
+from relays.connect.picture.quality import Quality
 from relays.connect.screens.synthetic import card
 from relays.rfb.protocol import Encoding, Mode
 from tests.desktop.support.client import JPEG, LOSSLESS, psnr
@@ -165,12 +166,24 @@ def test_quality_follows_the_measured_throughput():
         nonlocal now
         end = now + seconds
         while now < end:
-            size = int(80_000 / 1.7 ** (LADDER.index(quality.rung) - 1))
+            size = int(80_000 / 2 ** ((quality.crf.rung - 19) / 5))
             link.sent(size, now)
             now += 0.05 + size / bytes_per_second
             link.acknowledged(now)
-            quality.adapt(size, link.throughput, now)
-        assert link.throughput == pytest.approx(bytes_per_second)
-        return LADDER.index(quality.rung)
+            quality.crf.adapt(size, link.throughput, now)
+        return quality.crf.rung
 
-    assert [run(10e6, 5), run(0.5e6, 10), run(10e6, 20)] == [1, 4, 1]
+    assert run(10e6, 5) == 19
+    assert run(0.01e6, 1) == 19  # One long pause.
+    assert run(0.5e6, 10) == 29
+    assert link.throughput == pytest.approx(0.5e6)
+    assert run(10e6, 4) == 19
+
+
+def test_motion_turns_to_video_on_a_link_too_slow_for_stills():
+    painter, throughput, now = Painter(), 5000, 10.0
+    painter.set_encodings([*JPEG, Encoding.H264])
+    for moment in range(3):
+        update = b"".join(painter.paint(photograph(moment, 200, 100), throughput, now))
+        now += 0.3 + len(update) / throughput
+    assert int.from_bytes(update[8:12]) == Encoding.H264

@@ -132,3 +132,17 @@ def test_each_monitor_is_a_display_and_the_primary_one_has_the_sound(stack, xvfb
     share.switch("a", "Audio is off")
     while right.read(4) != bytes([200, 3, 0, 0]):
         right.sized(">4xI")
+
+
+def test_viewers_follow_a_real_change_of_resolution(stack, xvfb):
+    xvfb.xterm("sleep 99")
+    xvfb.run("xrandr", "--newmode", "small", "1", *["320"] * 4, *["200"] * 4, check=True)
+    xvfb.run("xrandr", "--addmode", "screen", "small", check=True)
+    xvfb.run("xrandr", "--output", "screen", "--mode", "small", check=True)
+    share = stack.enter_context(program(xvfb.environment))
+    encodings = [*LOSSLESS, Encoding.EXTENDED_DESKTOP_SIZE]
+    client = stack.enter_context(Client(share.port, share.password, encodings))
+    for mode, shape in [("640x400", (400, 640)), ("small", (200, 320))]:
+        xvfb.run("xrandr", "--output", "screen", "--mode", mode, check=True)
+        while client.picture.shape != shape or client.picture[-1, -1] != 0x102030:
+            client.update()

@@ -21,7 +21,10 @@ WIDE_SHARE = 0.1  # Of the screen.
 WIDE_UPDATES_BEFORE_VIDEO = 3
 MOTION_GAP_SECONDS = 0.5
 SMALLEST_JPEG = 4096  # Pixels.
-REFINED_CELLS = 4096  # In one update, so that new changes do not wait long behind it.
+# Refinement goes in small updates, so that new changes do not wait long behind it.
+FEWEST_REFINED_CELLS, MOST_REFINED_CELLS = 256, 4096
+REFINEMENT_SECONDS = 0.05
+BYTES_PER_CELL = 128
 JPEG_LEVELS = [15, 30, 40, 50, 60, 70, 80, 86, 92, 98]
 EXACT = math.inf
 
@@ -33,6 +36,7 @@ class Painter:
         self._video = Video()
         self._wide_updates = 0
         self._last_wide = 0.0
+        self._last_size = 0
         self.set_encodings([])
         self.forget()
 
@@ -56,6 +60,11 @@ class Painter:
         return float(self._blurred_at.min()) + self.quality.goal.refine_seconds
 
     def paint(self, frame: Frame, throughput: float, now: float) -> list[bytes]:
+        rectangles = self._paint(frame, throughput, now)
+        self._last_size = sum(map(len, rectangles))
+        return rectangles
+
+    def _paint(self, frame: Frame, throughput: float, now: float) -> list[bytes]:
         old, self._shown = self._shown, frame
         shape = changes.cell_shape(frame)
         if old.shape != frame.shape:
@@ -68,7 +77,11 @@ class Painter:
             return self._whole_frame(frame, throughput, now) if changed.any() else []
 
         copies = self._scroll(old, frame, changed) if old.shape == frame.shape else []
-        if self._in_motion(changed, now) and self._video_encoding() and self._may_blur():
+        if (
+            self._in_motion(changed, throughput, now)
+            and self._video_encoding()
+            and self._may_blur()
+        ):
             self._blurred_at[:] = now
             return self._whole_frame(frame, throughput, now)
 
@@ -81,8 +94,8 @@ class Painter:
             else:
                 exact += self._exactly(frame, rect)
         if lossy:
-            self.quality.adapt(sum(map(len, lossy)), throughput, now)
-        return copies + lossy + exact + self._refine(frame, now)
+            self.quality.jpeg.adapt(sum(map(len, lossy)), throughput, now)
+        return copies + lossy + exact + self._refine(frame, throughput, now)
 
     def _takes_whole_frames(self) -> bool:
         """The original's viewers decode only video and JPEG, and offer no CopyRect."""
@@ -94,7 +107,7 @@ class Painter:
 
     def _jpeg_quality(self) -> int | None:
         if self._best_jpeg and self._lossless == Encoding.TIGHT and self._may_blur():
-            return min(self._best_jpeg, self.quality.rung.jpeg)
+            return min(self._best_jpeg, self.quality.jpeg.rung)
         return None
 
     def _video_encoding(self) -> Encoding | None:
@@ -103,25 +116,28 @@ class Painter:
             choices.reverse()  # H.264 takes a third of the time to encode.
         return next((each for each in choices if each in self._offered), None)
 
-    def _in_motion(self, changed: changes.Cells, now: float) -> bool:
+    def _in_motion(self, changed: changes.Cells, throughput: float, now: float) -> bool:
         if np.count_nonzero(changed) < WIDE_SHARE * changed.size:
             return False
-        continues = now - self._last_wide < MOTION_GAP_SECONDS
+        # On a slow link, the time that the last update took is no pause in the motion.
+        continues = now - self._last_wide < MOTION_GAP_SECONDS + self._last_size / throughput
         self._wide_updates = self._wide_updates + 1 if continues else 1
         self._last_wide = now
         return self._wide_updates >= WIDE_UPDATES_BEFORE_VIDEO
 
     def _whole_frame(self, frame: Frame, throughput: float, now: float) -> list[bytes]:
-        rung = self.quality.rung
         if encoding := self._video_encoding():
             hevc = encoding == Encoding.HEVC
             flag = Encoding.HEVC_FULL_CHROMA if hevc else Encoding.H264_FULL_CHROMA
             full_chroma = flag in self._offered and self.quality.mode != Mode.SMOOTH
-            wanted = VideoFormat(encoding, full_chroma, rung.crf, frame.shape)
+            sliced = Encoding.QUALITY_CONTROL in self._offered  # So it is a Crabfleet viewer.
+            ladder = self.quality.crf
+            wanted = VideoFormat(encoding, full_chroma, sliced, ladder.rung, frame.shape)
             data = self._video.encode(frame, wanted)
         else:
-            data = jpeg_rectangle(frame, Rect(0, 0, frame.shape[1], frame.shape[0]), rung.jpeg)
-        self.quality.adapt(len(data), throughput, now)
+            ladder = self.quality.jpeg
+            data = jpeg_rectangle(frame, Rect(0, 0, frame.shape[1], frame.shape[0]), ladder.rung)
+        ladder.adapt(len(data), throughput, now)
         return [data]
 
     def _scroll(self, old: Frame, frame: Frame, changed: changes.Cells) -> list[bytes]:
@@ -134,9 +150,11 @@ class Painter:
         self._blurred_at[scroll.cells] = self._blurred_at[changes.cells_of(source)].copy()
         return [scroll.target.encoded(Encoding.COPY_RECT, struct.pack(">HH", source.x, source.y))]
 
-    def _refine(self, frame: Frame, now: float) -> list[bytes]:
+    def _refine(self, frame: Frame, throughput: float, now: float) -> list[bytes]:
         due = self._blurred_at <= now - self.quality.goal.refine_seconds
-        due[np.cumsum(due.sum(axis=1)) > REFINED_CELLS] = False
+        affordable = throughput * REFINEMENT_SECONDS / BYTES_PER_CELL
+        most = min(max(affordable, FEWEST_REFINED_CELLS), MOST_REFINED_CELLS)
+        due[np.cumsum(due.sum(axis=1)) > most] = False
         rects = changes.rectangles(due, frame.shape[1])
         return [data for rect in rects for data in self._exactly(frame, rect)]
 

@@ -1,61 +1,66 @@
-"""Rate control: a ladder of qualities, climbed by what the link was measured to carry."""
+"""Rate control: ladders of quality, climbed by what the link was measured to carry."""
 
 import math
+from statistics import median_low
 from typing import NamedTuple
 
 from relays.rfb.protocol import Mode
 
 
-class Rung(NamedTuple):
-    crf: int
-    jpeg: int
-
-
 class Goal(NamedTuple):
-    best_rung: int
+    top_rung: int
     frames_per_second: int  # Quality gives way when the link cannot carry this many.
     refine_seconds: float  # How long a lossy area stands still before it is sent exactly.
 
 
-LADDER = [Rung(14, 95), Rung(19, 80), Rung(24, 65), Rung(29, 45), Rung(34, 30), Rung(39, 15)]
 GOALS = {
     Mode.SHARP: Goal(0, 5, 0.3),
     Mode.AUTO: Goal(1, 24, 0.3),
     Mode.SMOOTH: Goal(2, 60, 1.0),
 }
+CRFS = [14, 19, 24, 29, 34, 39]
+JPEG_QUALITIES = [95, 80, 60, 40, 25, 15]
+SHRINK_PER_RUNG = 2.2  # At most.
+HEADROOM = 0.8
 # A step restarts the video encoder, which costs a key frame.
-SECONDS_BEFORE_DOWN, SECONDS_BEFORE_UP = 1, 4
-SHRINK_PER_RUNG = 1.7
+SECONDS_BEFORE_DOWN, SECONDS_BEFORE_UP = 1, 3
 
 
-class Quality:
-    def __init__(self) -> None:
-        self.choose(Mode.AUTO)
-
-    def choose(self, mode: Mode) -> None:
-        self.mode = mode
-        self.goal = GOALS[mode]
-        self._step = self.goal.best_rung
+class Ladder:
+    def __init__(self, rungs: list[int], goal: Goal) -> None:
+        self._rungs = rungs[goal.top_rung :]
+        self._goal = goal
+        self._step = 0
         self._sizes: list[int] = []
         self._since = 0.0
 
     @property
-    def rung(self) -> Rung:
-        return LADDER[self._step]
+    def rung(self) -> int:
+        return self._rungs[self._step]
 
     def adapt(self, size: int, throughput: float, now: float) -> None:
-        """Take note of one lossy update of `size` bytes."""
+        """Take note of one update of `size` bytes."""
         if not self._sizes:
             self._since = now
         self._sizes = [*self._sizes[-14:], size]
-        if len(self._sizes) < 3:
+        if len(self._sizes) < 3 or throughput == math.inf:
             return
-        usual = sorted(self._sizes)[len(self._sizes) // 2]  # Not the mean: key frames are huge.
-        load = usual * self.goal.frames_per_second / throughput
-        step = self._step
+        # The median, because key frames are huge.
+        load = median_low(self._sizes) * self._goal.frames_per_second / throughput
         if load > 1 and now - self._since >= SECONDS_BEFORE_DOWN:
-            step = min(step + math.ceil(math.log(load, SHRINK_PER_RUNG)), len(LADDER) - 1)
-        elif load * SHRINK_PER_RUNG < 0.8 and now - self._since >= SECONDS_BEFORE_UP:
-            step = max(step - 1, self.goal.best_rung)
+            self._move(math.ceil(math.log(load, SHRINK_PER_RUNG)))
+        elif load < HEADROOM and now - self._since >= SECONDS_BEFORE_UP:
+            self._move(-math.floor(math.log(HEADROOM / load, SHRINK_PER_RUNG)))
+
+    def _move(self, down: int) -> None:
+        step = min(max(self._step + down, 0), len(self._rungs) - 1)
         if step != self._step:
             self._step, self._sizes = step, []
+
+
+class Quality:
+    def __init__(self, mode: Mode = Mode.AUTO) -> None:
+        self.mode = mode
+        self.goal = GOALS[mode]
+        self.crf = Ladder(CRFS, self.goal)
+        self.jpeg = Ladder(JPEG_QUALITIES, self.goal)

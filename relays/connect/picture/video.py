@@ -16,14 +16,14 @@ from relays.rfb.protocol import Encoding
 RESET_DECODERS, HEVC_FULL_CHROMA = 2, 4
 # Both encoders read these. The stream is reliable, so no key frame is needed after the first.
 COMMON = "colormatrix=bt709:colorprim=bt709:transfer=iec61966-2-1:scenecut=0"
-# One slice to a frame, which is all that noVNC's own decoder takes.
-X264 = f"{COMMON}:keyint=infinite:threads=1:subme=1:8x8dct=1:deblock=0,0:cabac=1:psy=0"
+X264 = f"{COMMON}:keyint=infinite:subme=1:8x8dct=1:deblock=0,0:cabac=1:psy=0"
 X265 = f"{COMMON}:keyint=-1:log-level=none"
 
 
 class VideoFormat(NamedTuple):
     encoding: Encoding
     full_chroma: bool
+    sliced: bool  # For several threads. noVNC's own decoder takes only one slice to a frame.
     crf: int
     shape: tuple[int, ...]
 
@@ -64,6 +64,7 @@ def _open(wanted: VideoFormat, height: int, width: int) -> av.VideoCodecContext:
     assert isinstance(encoder, av.VideoCodecContext)
     encoder.width, encoder.height = width, height
     encoder.pix_fmt = "yuv444p" if wanted.full_chroma else "yuv420p"
+    encoder.thread_type, encoder.thread_count = "SLICE", 0 if wanted.sliced else 1
     encoder.color_range = ColorRange.JPEG
     encoder.time_base, encoder.framerate = Fraction(1, 30), Fraction(30)
     encoder.options = {

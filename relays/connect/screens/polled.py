@@ -1,6 +1,7 @@
 """macOS and Windows, through mss and pynput. Neither reports damage, so the screen is polled."""
 
 import asyncio
+import threading
 from contextlib import suppress
 
 import numpy as np
@@ -50,18 +51,19 @@ class PolledScreen:
         self._camera = MSS()
         self._keyboard = keyboard.Controller()
         self._mouse = mouse.Controller()
+        self._closed = threading.Event()
         self._last: Frame = np.zeros((0, 0), np.uint32)
 
     def watch(self, watcher: Watcher) -> None:
         self._watcher = watcher
         self._loop = asyncio.get_running_loop()
-        self._poll_clipboard()
+        threading.Thread(target=self._poll_clipboard, daemon=True).start()
 
     def grab(self) -> Frame:
         frame = capture(self._camera, self._area)
         pause = QUIET_SECONDS if np.array_equal(frame, self._last) else BUSY_SECONDS
         self._last = frame
-        self._loop.call_soon_threadsafe(self._loop.call_later, pause, self._look_again)
+        self._loop.call_soon_threadsafe(self._loop.call_later, pause, self._watcher.picture_changed)
         return frame
 
     def cursor(self) -> Cursor:
@@ -99,19 +101,20 @@ class PolledScreen:
         return speakers()
 
     def close(self) -> None:
-        self._clipboard_timer.cancel()
+        self._closed.set()
 
     @property
     def _scale(self) -> float:
         """Pixels to a point, which is what the pointer moves in."""
         return int(self._last.shape[1]) / self._area.width or 1
 
-    def _look_again(self) -> None:
-        self._watcher.picture_changed()
-
     def _poll_clipboard(self) -> None:
-        self._watcher.clipboard_changed()
-        self._clipboard_timer = self._loop.call_later(CLIPBOARD_SECONDS, self._poll_clipboard)
+        last = None
+        while not self._closed.wait(CLIPBOARD_SECONDS):
+            with suppress(pyperclip.PyperclipException):  # Another program has it open.
+                previous, last = last, pyperclip.paste() or ""
+                if previous not in (None, last):
+                    self._loop.call_soon_threadsafe(self._watcher.clipboard_changed)
 
 
 def _character(keysym: int) -> str | None:

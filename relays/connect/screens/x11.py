@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import xcffib
-from mss import MSS
+from mss import MSS, ScreenShotError
 from xcffib import damage, randr, xfixes, xproto, xtest
 
 from relays.connect.errors import CannotShare
@@ -29,6 +29,8 @@ def screens() -> list["X11Screen"]:
             f"Cannot use the X display {os.environ['DISPLAY']}. "
             "It must be running, with the DAMAGE, RANDR, XFIXES and XTEST extensions."
         ) from error
+    except ScreenShotError as error:
+        raise CannotShare(f"This X display cannot be captured: {error}") from error
     return [first, *map(X11Screen, range(1, len(first.monitors())))]
 
 
@@ -73,13 +75,16 @@ class X11Screen:
         self._flush()
 
     def grab(self) -> Frame:
-        area = self._area
-        if area is None:
-            return np.zeros((480, 640), np.uint32)
         # Checked, so that it is done before the capture: no change can fall between the two.
         self._x(damage.key).Subtract(self._damage, 0, 0, is_checked=True).check()
-        self._loop.call_soon_threadsafe(self._read_events)
-        return capture(self._camera, area)
+        try:
+            return self._capture()
+        except ScreenShotError:  # The resolution has changed, and mss keeps to the first one.
+            self._camera.close()
+            self._camera, self._area = MSS(), self.monitors().get(self._name)
+            return self._capture()
+        finally:
+            self._loop.call_soon_threadsafe(self._read_events)
 
     def cursor(self) -> Cursor:
         image = self._x(xfixes.key).GetCursorImage().reply()
@@ -90,13 +95,13 @@ class X11Screen:
     def pointer(self) -> tuple[int, int]:
         place = self._x.core.QueryPointer(self._root).reply()
         self._flush()
-        left, top = self._origin()
+        left, top = self._area[:2] if self._area else (0, 0)
         return place.root_x - left, place.root_y - top
 
     def point(self, x: int, y: int) -> None:
-        left, top = self._origin()
-        self._x(xtest.key).FakeInput(MOTION, 0, 0, self._root, left + x, top + y, 0)
-        self._flush()
+        if area := self._area:
+            self._x(xtest.key).FakeInput(MOTION, 0, 0, self._root, area.x + x, area.y + y, 0)
+            self._flush()
 
     def click(self, button: int, down: bool) -> None:
         self._x(xtest.key).FakeInput(
@@ -128,8 +133,10 @@ class X11Screen:
         if not self._x.has_error():
             self._keyboard.restore()
 
-    def _origin(self) -> tuple[int, int]:
-        return self._area[:2] if self._area else (0, 0)
+    def _capture(self) -> Frame:
+        # An unplugged monitor goes black, so that it never shows an unshared one.
+        area = self._area
+        return capture(self._camera, area) if area else np.zeros((480, 640), np.uint32)
 
     def _flush(self) -> None:
         self._x.flush()
@@ -155,7 +162,6 @@ class X11Screen:
             case xproto.MappingNotifyEvent():
                 self._keyboard.layout_changed()
             case xproto.ConfigureNotifyEvent():
-                # An unplugged monitor goes black, so that it never shows an unshared one.
                 self._area = self.monitors().get(self._name)
                 self._watcher.picture_changed()
 

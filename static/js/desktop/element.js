@@ -4,6 +4,7 @@ import { shareClipboard } from "./clipboard.js";
 import { diagnose } from "./diagnostics.js";
 import { Files } from "./files.js";
 import { build } from "./markup.js";
+import { followPointer } from "./pointer.js";
 import { Session } from "./session.js";
 import { Speaker, canPlaySound } from "./sound.js";
 
@@ -18,9 +19,15 @@ class CrabDesktop extends HTMLElement {
   #files = null;
   #session = null;
   #speaker = null;
+  #name = "";
   #wishes = { quality: "auto", sound: false, video: true };
   #attempt = null; // A new object for each, so that what an old one reports is dropped.
   #retryMs = FIRST_RETRY_MS;
+
+  /** noVNC's client, while there is a connection. */
+  get session() {
+    return this.#session;
+  }
 
   connectedCallback() {
     if (this.#parts) return;
@@ -106,6 +113,10 @@ class CrabDesktop extends HTMLElement {
         else this.#retry(attempt);
       });
     });
+    on("desktopname", ({ name }) => {
+      this.#name = name;
+      this.#say(this.#restingNote);
+    });
     on("audio", (message) => this.#play(message));
     on("videofailure", () => {
       this.#wishes.video = false;
@@ -113,6 +124,7 @@ class CrabDesktop extends HTMLElement {
     });
     this.#files.follow(session);
     shareClipboard(session, this.#parts);
+    followPointer(session, this.#parts);
     this.#applyAccess();
   }
 
@@ -172,6 +184,7 @@ class CrabDesktop extends HTMLElement {
     resize.onclick = () => {
       resize.ariaPressed = this.toggleAttribute("resizes");
       if (this.#session) this.#applyAccess();
+      if (!this.hasAttribute("resizes")) this.#session?.restoreSize();
     };
     sound.hidden = !canPlaySound || this.hasAttribute("silent");
     sound.onclick = () => this.#setSound(!this.#speaker);
@@ -215,7 +228,7 @@ class CrabDesktop extends HTMLElement {
   }
 
   get #restingNote() {
-    return this.hasAttribute("view-only") ? "Watching · read-only" : "Connected";
+    return this.hasAttribute("view-only") ? "Watching · read-only" : `Connected to ${this.#name}`;
   }
 
   #setState(state, note) {

@@ -17,6 +17,7 @@ const MARKUP = `
 </div>
 <div class="desktop-stage">
   <div class="desktop-screen" data-part="screen" tabindex="0" role="application" aria-label="Desktop"></div>
+  <div class="desktop-pointer" data-part="pointer" hidden></div>
   <form class="desktop-panel desktop-sign-in form" data-part="signIn" hidden>
     <label class="field" data-part="userField"><span>User name</span><input name="username" autocomplete="off"></label>
     <label class="field"><span>The desktop's password</span><input name="password" type="password" autocomplete="off" required></label>

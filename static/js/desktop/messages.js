@@ -1,6 +1,7 @@
 // The host's messages that noVNC does not know.
 export const Type = { AUDIO: 200, QUALITY: 201, FOLDER: 202, FENCE: 248 };
 export const Encoding = {
+  POINTER_POSITION: -232,
   H264: 50,
   HEVC: 0x48455631,
   H264_FULL_CHROMA: 0x41343434,

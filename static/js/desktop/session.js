@@ -17,21 +17,24 @@ const STANDARD = [
   known.pseudoEncodingCompressLevel0 + 2,
   known.pseudoEncodingDesktopSize,
   known.pseudoEncodingExtendedDesktopSize,
+  known.pseudoEncodingDesktopName,
   known.pseudoEncodingLastRect,
   known.pseudoEncodingFence,
   known.pseudoEncodingContinuousUpdates,
   known.pseudoEncodingExtendedClipboard,
   known.pseudoEncodingVMwareCursor,
   known.pseudoEncodingCursor,
+  Encoding.POINTER_POSITION,
 ];
 
-/** Beside noVNC's events it fires "audio", "folder" and "videofailure". */
+/** Beside noVNC's events it fires "audio", "folder", "pointer" and "videofailure". */
 export class Session extends RFB {
   measured = { bytes: 0, frames: 0, codec: "", latency: null };
   #wishes;
   #video = new Video((error) => this.#videoFailed(error));
   #connected = false;
   #hasQualityControl = false;
+  #firstSize = null;
   #drew = false;
   #pingedAt = null;
 
@@ -44,7 +47,10 @@ export class Session extends RFB {
     this._decoders[Encoding.H264] = this.#video.decoderFor(Encoding.H264);
     this._decoders[Encoding.HEVC] = this.#video.decoderFor(Encoding.HEVC);
     channel.addEventListener("message", ({ data }) => (this.measured.bytes += data.byteLength));
-    this.addEventListener("connect", () => (this.#connected = true));
+    this.addEventListener("connect", () => {
+      this.#connected = true;
+      this.#firstSize = [this._fbWidth, this._fbHeight];
+    });
     this.addEventListener("disconnect", () => {
       this.#connected = false;
       this.#video.close();
@@ -62,6 +68,11 @@ export class Session extends RFB {
     this.#sendQuality();
     // Other servers do not sharpen what they have sent already.
     if (changes.quality === "sharp" && !this.#hasQualityControl) this.#request(false);
+  }
+
+  restoreSize() {
+    if (!this.#connected || !this._supportsSetDesktopSize) return;
+    RFB.messages.setDesktopSize(this._sock, ...this.#firstSize, this._screenID, this._screenFlags);
   }
 
   send(bytes) {
@@ -107,12 +118,16 @@ export class Session extends RFB {
   }
 
   _handleDataRect() {
-    const { encoding } = this._FBU;
-    const done = super._handleDataRect();
+    const { encoding, x, y } = this._FBU;
+    if (encoding === Encoding.POINTER_POSITION) {
+      this.#fire("pointer", { x, y });
+      return true;
+    }
+    if (!super._handleDataRect()) return false;
     this.#drew = true;
     if (encoding in Video.NAMES) this.measured.codec = this.#video.name;
     else if (encoding !== known.encodingCopyRect) this.measured.codec = encodingName(encoding);
-    return done;
+    return true;
   }
 
   _framebufferUpdate() {

@@ -127,6 +127,8 @@ class Client:
                 self.rectangles = [self._rectangle() for _ in range(*self.unpack(">xH"))]
             elif found == 248:
                 self.read(8)
+            elif found == 201 and kind != 201:
+                self.read(3)
             elif found != kind:
                 raise AssertionError(f"message {found} came before {kind}")
             if found == kind:

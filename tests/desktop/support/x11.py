@@ -20,17 +20,24 @@ def running(command, **options):
             yield process
         finally:
             process.terminate()
+            try:
+                process.wait(5)
+            except subprocess.TimeoutExpired:  # x11vnc can hang in its signal handler.
+                process.kill()
 
 
 class Xvfb(ExitStack):
-    """A display of our own, and the programs on it."""
+    """A display of our own, and the programs on it. With `vnc_socket` it is TigerVNC's."""
 
-    def __init__(self, width, height):
+    def __init__(self, width, height, vnc_socket=None):
         super().__init__()
         self.area = Rect(0, 0, width, height)
         reader, writer = os.pipe()
-        screen = ["-screen", "0", f"{width}x{height}x24"]
-        command = ["Xvfb", "-displayfd", writer, *screen, "-nolisten", "tcp", "-noreset"]
+        command = ["Xvfb", "-screen", "0", f"{width}x{height}x24"]
+        if vnc_socket:
+            command = ["Xtigervnc", "-geometry", f"{width}x{height}", "-SecurityTypes", "None"]
+            command += ["-rfbport", "-1", "-rfbunixpath", vnc_socket]
+        command += ["-displayfd", writer, "-nolisten", "tcp", "-noreset"]
         self.server = self.enter_context(running(command, pass_fds=[writer]))
         os.close(writer)
         with os.fdopen(reader) as number:
@@ -47,9 +54,9 @@ class Xvfb(ExitStack):
         with MSS(display=self.name) as camera:
             return capture(camera, self.area) & 0xFFFFFF
 
-    def xterm(self, script, *arguments):
+    def xterm(self, script, *arguments, wait=True):
         """One that fills the screen, so that it is under the pointer and gets the keys."""
         look = ["-geometry", "400x100+0+0", "-bg", "#102030", "-fg", "white", "-b", "0", "-bw", "0"]
-        process = self.start("xterm", *look, "-e", "sh", "-c", script, "sh", *arguments)
-        until(lambda: (self.picture() == 0x102030).any(), "the xterm")
-        return process
+        self.start("xterm", *look, "-e", "sh", "-c", script, "sh", *arguments)
+        if wait:
+            until(lambda: (self.picture() == 0x102030).any(), "the xterm")
