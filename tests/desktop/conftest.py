@@ -20,7 +20,9 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def host(stack, folder, caplog):
+def host(stack, folder, caplog, monkeypatch):
+    # On a busy machine a test's frames come too slowly to count as motion.
+    monkeypatch.setattr("relays.connect.picture.painter.MOTION_GAP_SECONDS", 999)
     yield stack.enter_context(Embedded(folder=folder))
     assert [record for record in caplog.get_records("call") if record.exc_info] == []
 

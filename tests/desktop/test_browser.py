@@ -173,7 +173,7 @@ def test_video_follows_the_quality_choice_and_ends_exact(page, host, monkeypatch
     page.get_by_label("Smooth").check()
     last = play_until(host, lambda: part(page, "codec").inner_text() == "H.264 4:2:0")
     until(lambda: 30 < psnr(picture(page), last) < np.inf, "the video's own colours")
-    assert int(part(page, "frameRate").inner_text()) > 0
+    play_until(host, lambda: int(part(page, "frameRate").inner_text()) > 0)
 
 
 def test_video_that_does_not_decode_falls_back_to_tight(page, host, monkeypatch):

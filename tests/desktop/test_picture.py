@@ -89,7 +89,7 @@ def test_sharp_is_never_lossy(host, view):
 @pytest.mark.parametrize(
     ("offered", "mode", "codec", "chroma"),
     [
-        ([Encoding.H264], Mode.AUTO, "H264", "420"),
+        ([Encoding.H264, Encoding.HEVC], Mode.AUTO, "H264", "420"),
         ([Encoding.H264, Encoding.H264_FULL_CHROMA], Mode.AUTO, "H264", "444"),
         ([Encoding.HEVC, Encoding.H264, Encoding.H264_FULL_CHROMA], Mode.SMOOTH, "H264", "420"),
         ([Encoding.HEVC, Encoding.H264], Mode.AUTO, "HEVC", "420"),

@@ -19,6 +19,11 @@ from tests.support.waiting import until
 RETURN, SHIFT, CONTROL = 0xFF0D, 0xFFE1, 0xFFE3
 
 
+def mirror(client, screen, area):
+    while not np.array_equal(client.picture, screen.picture()[area]):
+        client.update()
+
+
 def test_vncdotool_types_and_captures_exactly(stack, xvfb, tmp_path):
     typed, capture = tmp_path / "typed", tmp_path / "capture.png"
     xvfb.xterm(TYPE_INTO, typed)
@@ -115,7 +120,7 @@ def test_each_monitor_is_a_display_and_the_primary_one_has_the_sound(stack, xvfb
         stack.enter_context(Client(port, share.password, [*LOSSLESS, Encoding.AUDIO]))
         for port in share.ports
     )
-    right.catch_up(xvfb.picture()[:300, 240:])
+    mirror(right, xvfb, np.s_[:300, 240:])
 
     share.switch("a", "Audio is on")
     assert right.unpack(">4BI") == (200, 1, 1, 2, 48000)
@@ -128,7 +133,7 @@ def test_each_monitor_is_a_display_and_the_primary_one_has_the_sound(stack, xvfb
         return np.argmax(abs(np.fft.rfft(block.to_ndarray()[0]))) * 48000 / 1024
 
     until(lambda: abs(pitch() - 1000) < 47)
-    left.catch_up(xvfb.picture()[:, :240])  # Which fails on a message that is not a picture.
+    mirror(left, xvfb, np.s_[:, :240])  # Which fails on a message that is not a picture.
     share.switch("a", "Audio is off")
     while right.read(4) != bytes([200, 3, 0, 0]):
         right.sized(">4xI")

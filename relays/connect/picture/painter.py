@@ -46,6 +46,8 @@ class Painter:
             self.forget()  # Nothing can be refined any more.
         lossless = (Encoding.TIGHT, Encoding.ZLIB, Encoding.RAW)
         self._lossless = next((e for e in lossless if e in self._offered), Encoding.RAW)
+        videos = (Encoding(e) for e in encodings if e in (Encoding.HEVC, Encoding.H264))
+        self._first_video = next(videos, None)
         levels = (number - Encoding.JPEG_LEVEL_0 for number in encodings)
         self._best_jpeg = next((JPEG_LEVELS[level] for level in levels if 0 <= level <= 9), None)
 
@@ -111,10 +113,9 @@ class Painter:
         return None
 
     def _video_encoding(self) -> Encoding | None:
-        choices = [Encoding.HEVC, Encoding.H264]
-        if self.quality.mode == Mode.SMOOTH:
-            choices.reverse()  # H.264 takes a third of the time to encode.
-        return next((each for each in choices if each in self._offered), None)
+        if self.quality.mode == Mode.SMOOTH and Encoding.H264 in self._offered:
+            return Encoding.H264  # HEVC takes several times as long to encode.
+        return self._first_video
 
     def _in_motion(self, changed: changes.Cells, throughput: float, now: float) -> bool:
         if np.count_nonzero(changed) < WIDE_SHARE * changed.size:

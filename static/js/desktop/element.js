@@ -10,6 +10,7 @@ import { Speaker, canPlaySound } from "./sound.js";
 
 const FIRST_RETRY_MS = 500;
 const SLOWEST_RETRY_MS = 10000;
+const FULL = /already has \d+ viewers/;
 const ADDRESSES = ["relay", "direct", "certificate-hash"];
 
 class CrabDesktop extends HTMLElement {
@@ -150,7 +151,7 @@ class CrabDesktop extends HTMLElement {
 
   #refused(reason, isDirect) {
     const { username, password } = this.#credentials;
-    if (!password) return this.#wait(`${reason} Click the picture to try again.`);
+    if (!password || FULL.test(reason)) return this.#wait(`${reason} Click the picture to try again.`);
     this.#credentials = null;
     this.#askForPassword({ reason, withUser: Boolean(username) });
     if (isDirect && this.getAttribute("relay")) this.connect();

@@ -5,11 +5,12 @@ const RESET = 1 | 2;
 const STALL_MS = 5000;
 const H264_FULL_CHROMA_PROFILE = 0xf4;
 const HEVC_FULL_CHROMA_FLAG = 4;
+// H.264 comes first, because the host encodes it several times faster.
 const CODECS = new Map([
-  [Encoding.HEVC, "hev1.1.6.L153.B0"],
-  [Encoding.HEVC_FULL_CHROMA, "hev1.4.10.L153.9E.08"],
   [Encoding.H264, "avc1.640033"],
   [Encoding.H264_FULL_CHROMA, "avc1.f40033"],
+  [Encoding.HEVC, "hev1.1.6.L153.B0"],
+  [Encoding.HEVC_FULL_CHROMA, "hev1.4.10.L153.9E.08"],
 ]);
 
 /** What this browser says that it can decode. */
