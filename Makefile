@@ -13,6 +13,7 @@ test: MARKS := not slow
 test-slow: MARKS := slow
 test test-slow: dev
 	@scripts/install_test_tools.sh
+	@scripts/install_desktop_test_tools.sh
 	.venv/bin/pytest --numprocesses 3 --dist loadfile -m "$(MARKS)" $(ARGS)
 
 lint: dev

@@ -24,7 +24,7 @@ def role_for(user: User) -> str | None:
     outside_org = provider == Provider.GITHUB and bool(user.checked_org) and not user.in_org
     if user.suspended or (outside_org and settings.GITHUB_ORG.lower() == user.checked_org):
         return None
-    if provider == Provider.DEV:
+    if provider in (Provider.DEV, Provider.SERVICE):
         return user.role
 
     by_login = Q(value=f"@{user.login.lower()}")

@@ -5,6 +5,8 @@ SYSTEM = "system"
 
 
 def actor_name(actor: User | None) -> str:
+    if actor and actor.agent_of:
+        return f"session:{actor.agent_of}"
     return actor.actor if actor else SYSTEM
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 DATA_DIR_VARIABLE = "CRABFLEET_DATA_DIR"
+LOCAL_PREFIX = "crab_local_"
 BOOTSTRAP_VARIABLE = "CRABBOX_BOOTSTRAP_TOKEN"
 
 
@@ -53,6 +54,10 @@ class DataDir:
 
     def replace_secret(self, name: str, value: str) -> None:
         write_atomically(self.folder("secrets") / name, value.encode())
+
+    def local_token(self) -> str:
+        """For the command line on the server's own machine."""
+        return LOCAL_PREFIX + self.secret("local-token")
 
     def bootstrap_token(self) -> str:
         """Read afresh on every use, so that rotating it needs no restart."""

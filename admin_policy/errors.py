@@ -37,3 +37,13 @@ class TooMany(Refusal):
 
 class Unavailable(Refusal):
     status = 503
+
+
+class Gone(Refusal):
+    status = 410
+
+
+class BadReply(Refusal):
+    """From a service that we called."""
+
+    status = 502

@@ -44,7 +44,12 @@ class OkOut(Shape):
 class StrictParser(Parser):
     def parse_body(self, request: HttpRequest) -> dict[str, Any]:
         try:
-            body = json.loads(request.body, parse_int=_safe_integer, parse_constant=_no_constant)
+            body = json.loads(
+                request.body,
+                parse_int=_safe_integer,
+                parse_float=_safe_float,
+                parse_constant=_no_constant,
+            )
         except (ValueError, RecursionError) as error:
             raise BadInput("invalid json") from error
         if not isinstance(body, dict):
@@ -56,6 +61,13 @@ def _safe_integer(digits: str) -> int:
     if digits == "-0" or len(digits) > 17 or abs(int(digits)) > MAX_SAFE_INTEGER:
         raise BadInput("invalid json: a number is outside the range of safe integers")
     return int(digits)
+
+
+def _safe_float(digits: str) -> float:
+    number = float(digits)
+    if abs(number) > MAX_SAFE_INTEGER or (number == 0 and digits.startswith("-")):
+        raise BadInput("invalid json: a number is outside the range of safe integers")
+    return number
 
 
 def _no_constant(name: str) -> None:

@@ -11,7 +11,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import ManyToOneRel, Q, QuerySet
 from django.utils import timezone
 
-from admin_policy import allowlist, feed, tokens
+from admin_policy import allowlist, feed, ssh_keys, tokens
 from admin_policy.audit import record_audit
 from admin_policy.encryption import seal, unseal
 from admin_policy.errors import BadInput, Forbidden, Unavailable
@@ -25,16 +25,16 @@ CHECK_EVERY = timedelta(minutes=15)
 RETRY_AFTER = timedelta(minutes=2)
 
 
-def find_person(principal: str | None) -> User:
+def find_person(principal: str | None, field: str = "principal") -> User:
     """The one allowed user with this login, email address or subject."""
-    name = clean_line(principal, "principal", 320, required=True)
+    name = clean_line(principal, field, 320, required=True)
     named = (
         Q(login__iexact=name.removeprefix("@") or name) | Q(email__iexact=name) | Q(subject=name)
     )
     named |= (
         Q(verified_emails__icontains=f'"{name}"') if "@" in name[1:] and '"' not in name else Q()
     )
-    matches = list(User.objects.filter(named, is_active=True)[:2])
+    matches = list(User.objects.people().filter(named)[:2])
     if not matches:
         raise BadInput(f"nobody called “{one_line(name, 60)}” has signed in here")
     if len(matches) > 1:
@@ -84,6 +84,7 @@ def _hand_over(giver: User, heir: User) -> None:
     heir.refresh_from_db()
     giver.credentials.filter(kind__in=heir.credentials.values("kind")).delete()
     tokens.tokens_of(giver).update(issued_under=heir.get_session_auth_hash())
+    ssh_keys.keys_of(giver).update(issued_under=heir.get_session_auth_hash())
     # Everything that has an owner, in whichever app.
     for relation in User._meta.get_fields(include_hidden=True):
         if isinstance(relation, ManyToOneRel) and relation.field.name == "owner":

@@ -1,5 +1,6 @@
 """Enabling, finding and disabling repos."""
 
+import re
 from pathlib import Path
 
 from django.db import transaction
@@ -24,6 +25,29 @@ def access_repo(name: str | None) -> Repo:
         raise Forbidden(f"repo blocked by allowlist: {wanted}")
     require_enabled(repo)
     return repo
+
+
+def preferred_repo() -> str | None:
+    return Repo.objects.offered().values_list("name", flat=True).first()
+
+
+def repo_at(addresses: list[str]) -> Repo | None:
+    """The enabled repo that a checkout is, or was cloned from, given its path and its remotes."""
+    offered = list(Repo.objects.offered())
+    for address in addresses:
+        if repo := next(
+            (each for each in offered if _place(each.clone_url) == _place(address)), None
+        ):
+            return repo
+    return None
+
+
+def _place(address: str) -> str:
+    """The same for all the ways to write one repo's address."""
+    if address.startswith("/"):
+        return address.rstrip("/")
+    without_login = re.sub(r"^(\w+://)?([^/@]*@)?", "", address.lower())
+    return re.sub(r":(\d+/)?", "/", without_login, count=1).rstrip("/").removesuffix(".git")
 
 
 def require_enabled(repo: Repo) -> None:

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from admin_policy.json_api import Shape, Time
-from admin_policy.models import User
+from admin_policy.models import Role, User
 from admin_policy.signin.actions import offers_dev_login
 from admin_policy.signin.requests import absolute_url
 
@@ -20,6 +20,12 @@ class UserOut(Shape):
 
     @classmethod
     def of(cls, user: User) -> Self:
+        if user.agent_of:
+            subject = f"agent:{user.agent_of}"
+            blank = {"email": None, "name": None}
+            return cls(
+                subject=subject, login=user.actor, role=Role.VIEWER, allowed=True, teams=[], **blank
+            )
         return cls(
             subject=user.subject,
             login=user.login or None,
@@ -96,6 +102,8 @@ class TokenIn(Shape):
 class TokenOut(Shape):
     id: int
     name: str
+    scope: str
+    expires_at: Time | None
     created_at: Time
     last_used_at: Time | None
 

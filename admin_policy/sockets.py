@@ -30,6 +30,8 @@ Message = dict[str, Any]
 class SignedInConsumer(AsyncWebsocketConsumer):
     user: User | None
     hears_everyones_changes = False
+    checks_origin = True
+    """Needless only where the credentials are none that a browser sends by itself."""
 
     async def __call__(
         self,
@@ -45,7 +47,7 @@ class SignedInConsumer(AsyncWebsocketConsumer):
         try:
             self.user = await self._check_credentials()
         except Refusal as refusal:
-            await self._refuse(refusal)
+            await self.refuse(refusal)
             return
         self._topics: set[str] = set()
         self._changed = asyncio.Event()
@@ -74,6 +76,14 @@ class SignedInConsumer(AsyncWebsocketConsumer):
     async def signed_out(self) -> None:
         await self.close(SIGNED_OUT)
 
+    async def recheck_credentials(self) -> bool:
+        try:
+            self.user = await self._check_credentials()
+        except Refusal:
+            await self.signed_out()
+            return False
+        return True
+
     @database_sync_to_async
     def _check_credentials(self) -> User | None:
         scheme = self.scope.get("scheme", "ws").replace("ws", "http")
@@ -81,7 +91,8 @@ class SignedInConsumer(AsyncWebsocketConsumer):
         request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
         try:
             user = self.admit(request)
-            require_own_origin(request)
+            if self.checks_origin:
+                require_own_origin(request)
         except DisallowedHost as error:
             raise BadInput("this server is not known by that host name") from error
         return user
@@ -102,14 +113,11 @@ class SignedInConsumer(AsyncWebsocketConsumer):
             if feed.ACCESS in topics or loop.time() >= recheck_at:
                 topics.add(feed.ACCESS)
                 recheck_at = loop.time() + RECHECK_SECONDS
-                try:
-                    self.user = await self._check_credentials()
-                except Refusal:
-                    await self.signed_out()
+                if not await self.recheck_credentials():
                     return
             await self.changed(topics)
 
-    async def _refuse(self, refusal: Refusal) -> None:
+    async def refuse(self, refusal: Refusal) -> None:
         if "websocket.http.response" not in self.scope.get("extensions", {}):
             await self.close()  # Under runserver, which can only say 403.
             return

@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from admin_policy import notifications, people, policy, tokens
+from admin_policy import notifications, people, policy, ssh_keys, tokens
 from admin_policy.errors import BadInput, Forbidden, Refusal
 from admin_policy.inputs import clean_choice, whole_number
 from admin_policy.models import Credential, Provider
@@ -49,6 +49,11 @@ def _revoke_token(request: SignedInRequest) -> str:
     return "Token revoked."
 
 
+def _remove_ssh_key(request: SignedInRequest) -> str:
+    ssh_keys.remove_key(whole_number(request.POST.get("ssh_key")), actor=request.user)
+    return "Key removed."
+
+
 def _add_target(request: SignedInRequest) -> str:
     notifications.add_target(request.POST.get("url"), actor=request.user)
     return "Added. Send a test to be sure that it works."
@@ -70,6 +75,7 @@ CHANGES: dict[str, Callable[[SignedInRequest], str]] = {
     "save_key": _save_key,
     "remove_key": _remove_key,
     "revoke_token": _revoke_token,
+    "remove_ssh_key": _remove_ssh_key,
     "add_target": _add_target,
     "remove_target": _remove_target,
     "test_targets": _test_targets,
@@ -96,6 +102,8 @@ def settings_page(request: SignedInRequest) -> HttpResponse:
             (kind, user.credentials.filter(kind=kind).first(), Credential.is_set(kind))
             for kind in MODEL_KEYS
         ],
+        "ssh_keys": ssh_keys.keys_of(user),
+        "ssh_host": settings.SSH_HOST,
         "tokens": tokens.tokens_of(user),
         "offers_github": bool(settings.GITHUB_CLIENT_ID),
     }

@@ -6,20 +6,45 @@ from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
+from ninja.operation import Operation
 from ninja.renderers import JSONRenderer
 from pydantic_core import to_json
 
-from admin_policy.api import router as sign_in_router
+from admin_policy import api as sign_in_api
+from admin_policy import programs_api
 from admin_policy.errors import Refusal
 from admin_policy.json_api import Cookie, PersonalToken, StrictParser
 from admin_policy.middleware import error_response
-from cards.api import router as cards_router
-from cards.source_api import router as sources_router
-from crabfleet.overview_api import router as overview_router
-from crabfleet.state_api import router as state_router
+from admin_policy.models import Scope
+from admin_policy.signin.programs import DeviceToken, ServiceToken, SshGateway
+from cards import api as cards_api
+from cards import source_api
+from crabfleet import native_api, overview_api, state_api
+from sessions import api as sessions_api
 from sessions import workspace_api
-from sessions.api import link_router
-from sessions.api import router as sessions_router
+from sessions.agent_tokens import AgentToken
+from sessions.runtimes.actions import api as actions_api
+from sessions.services import openclaw_api, provision
+
+SESSIONS = "/interactive-sessions"
+FOR_AGENTS = [("", state_api.reading_router), (SESSIONS, sessions_api.common_router)]
+# `/cleanup` comes before the routes that would take it for a session's id.
+FOR_PEOPLE = [
+    ("", state_api.router),
+    *FOR_AGENTS,
+    ("", overview_api.router),
+    ("/github", source_api.router),
+    ("/cards", cards_api.router),
+    (SESSIONS, sessions_api.router),
+    (SESSIONS, workspace_api.router),
+    ("/search", workspace_api.search_router),
+]
+
+
+class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        """A route is served under several prefixes, each with its own tag."""
+        return "_".join([*(operation.tags or []), operation.view_func.__name__]).replace(" ", "_")
 
 
 class CompactRenderer(JSONRenderer):
@@ -27,7 +52,7 @@ class CompactRenderer(JSONRenderer):
         return to_json(data)
 
 
-api = NinjaAPI(
+api = Api(
     title="Crabfleet",
     version=version("crabfleet"),
     description='Times are Unix milliseconds. An error is `{"error": "<what went wrong>"}`.',
@@ -37,15 +62,24 @@ api = NinjaAPI(
     renderer=CompactRenderer(),
     docs_url=None,  # Its page loads scripts from other sites.
 )
-api.add_router("", sign_in_router)
-api.add_router("", state_router)
-api.add_router("", overview_router)
-api.add_router("/github", sources_router)
-api.add_router("/cards", cards_router)
-api.add_router("/interactive-sessions", sessions_router)
-api.add_router("/interactive-sessions", workspace_api.router)
-api.add_router("/search", workspace_api.search_router)
-api.add_router("/shared-sessions", link_router)
+api.add_router("", sign_in_api.router)
+api.add_router("/shared-sessions", sessions_api.link_router)
+for prefix, router in FOR_PEOPLE:
+    api.add_router(prefix, router)
+    api.add_router(f"/ssh{prefix}", router, auth=SshGateway(), tags=["ssh"], url_name_prefix="ssh")
+for prefix, router in [*FOR_AGENTS, (SESSIONS, sessions_api.agent_router)]:
+    api.add_router(
+        f"/agent{prefix}", router, auth=AgentToken(), tags=["agent"], url_name_prefix="agent"
+    )
+api.add_router("/ssh", programs_api.ssh_router)
+api.add_router(f"/agent{SESSIONS}", actions_api.runner_router)
+api.add_router("/openclaw/action-sessions", actions_api.service_router)
+api.add_router(
+    "/openclaw", openclaw_api.router, auth=ServiceToken("OPENCLAW_TOKEN", "MULTICODEX_TOKEN")
+)
+api.add_router("/provision/interactive", provision.router, auth=ServiceToken("PROVISION_TOKEN"))
+api.add_router("/native/v1/auth", programs_api.device_router)
+api.add_router("/native/v1", native_api.router, auth=DeviceToken(Scope.READ))
 
 
 @api.exception_handler(Refusal)

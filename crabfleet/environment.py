@@ -41,6 +41,14 @@ def choice(name: str, choices: Sequence[str], default: str = "") -> str:
     return text(name, default, pattern=pattern, expected=f"one of {', '.join(choices)}").lower()
 
 
+def number(name: str, default: int, lowest: int, highest: int) -> int:
+    expected = f"a whole number from {lowest} to {highest}"
+    value = int(text(name, str(default), pattern="[0-9]{1,9}", expected=expected))
+    if not lowest <= value <= highest:
+        raise BadSetting(name, f"must be {expected}")
+    return value
+
+
 def flag(name: str) -> bool:
     return choice(name, [*TRUE, *FALSE]) in TRUE
 

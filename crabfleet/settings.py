@@ -10,6 +10,7 @@ from csp.constants import NONE, SELF, UNSAFE_INLINE
 from admin_policy.datadir import DataDir
 from admin_policy.origins import is_loopback, origin_of
 from crabfleet import environment as env
+from crabfleet import runtime_settings
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Repo] run.
 
@@ -37,6 +38,15 @@ if DEV_LOGIN and PUBLIC_URL and not is_loopback(PUBLIC_URL):
     raise env.BadSetting("CRABFLEET_DEV_LOGIN_ENABLED", "cannot be on for a public address")
 ENCRYPTION_KEY = env.text("CRABBOX_TOKEN_ENCRYPTION_KEY") or DATA_DIR.secret("encryption-key")
 REGISTRY_MIRRORS = env.urls_by_host("CRABFLEET_REGISTRY_MIRRORS")
+
+SSH_GATEWAY_TOKEN = env.key("CRABFLEET_SSH_GATEWAY_TOKEN") or DATA_DIR.secret("ssh-gateway-token")
+OPENCLAW_TOKEN = env.key("CRABBOX_OPENCLAW_TOKEN")
+MULTICODEX_TOKEN = env.key("CRABBOX_MULTICODEX_TOKEN")
+PROVISION_TOKEN = env.key("CRABBOX_INTERACTIVE_PROVISION_TOKEN")
+EMBED_TICKET_SECRET = env.text("CRABBOX_EMBED_TICKET_SECRET") or DATA_DIR.secret("embed-secret")
+PROVISION_SECONDS = env.number("CRABBOX_STANDALONE_SANDBOX_TTL_SECONDS", 14400, 300, 86400)
+RUNTIMES = runtime_settings.runtimes()
+ADAPTER = runtime_settings.adapter()
 
 OPENAI_API_KEY = env.key("OPENAI_API_KEY")
 OPENAI_BASE_URL = env.url("OPENAI_BASE_URL", "https://api.openai.com/v1")

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from django.conf import settings
+from pydantic import Field
 from pydantic.alias_generators import to_camel
 
 from admin_policy.json_api import Shape, Time
@@ -14,7 +15,7 @@ from cards.models import Card
 from cards.schemas import CardOut
 from sessions import schemas as session_schemas
 from sessions.host.mirrors import WORKFLOW_PATH
-from sessions.models import UNFINISHED, Runtime, Session, Workflow
+from sessions.models import UNFINISHED, Session, Workflow
 from sessions.schemas import FleetOut, SessionOut
 
 # Clients read 4 MiB at most.
@@ -26,10 +27,30 @@ MAX_UNFINISHED_SESSIONS = 500
 
 class DeploymentOut(PublicDeploymentOut):
     preferred_repo: str
-    default_runtime: str = Runtime.CONTAINER
-    interactive_runtimes: list[str] = [Runtime.CONTAINER]
-    default_profile: str = "default"
-    runtime_profiles: list[None] = []
+    default_runtime: str
+    interactive_runtimes: list[str]
+    default_profile: str
+    runtime_profiles: list[dict[str, Any]]
+
+    @classmethod
+    def extending(cls, public: PublicDeploymentOut, preferred_repo: str) -> Self:
+        runtimes = settings.RUNTIMES
+        return cls(
+            **dict(public),
+            preferred_repo=preferred_repo,
+            default_runtime=runtimes.default,
+            interactive_runtimes=runtimes.enabled,
+            default_profile=runtimes.default_profile,
+            runtime_profiles=[
+                profile.model_dump(by_alias=True, exclude={"codex_ssh"}, exclude_none=True)
+                for profile in runtimes.profiles.values()
+            ],
+        )
+
+
+class AgentOut(Shape):
+    session_id: str
+    root_session_id: str
 
 
 class AllowEntryOut(Shape):
@@ -82,6 +103,8 @@ class StateOut(FleetEnvelope):
     allow: list[AllowEntryOut]
     workflows: list[WorkflowOut]
     truncated: bool
+    ssh: bool | None = Field(default=None, exclude_if=lambda over_ssh: not over_ssh)
+    agent: AgentOut | None = Field(default=None, exclude_if=lambda agent: agent is None)
 
     @classmethod
     def of(cls, request: SignedInRequest) -> Self:
@@ -89,15 +112,20 @@ class StateOut(FleetEnvelope):
         deployment = PublicDeploymentOut.of(request)
         repos = list(Repo.objects.offered().values_list("name", flat=True))
         visible = Card.objects.visible_to(user).filter(archived_at=None)
+        agent, is_owner = None, user.is_staff and not user.agent_of
+        if user.agent_of:
+            own = Session.objects.get(pk=Session.pk_for(user.agent_of))
+            agent = AgentOut(session_id=own.key, root_session_id=(own.root or own).key)
+            repos, visible = [own.workspace.repo.name], visible.none()
         cards = list(card_schemas.for_listing(visible).order_by("-updated_at")[:MAX_CARDS])
         sessions = current_sessions(user)
         fleet = FleetOut.of(sessions, user, deployment)
-        allowed = AllowEntry.objects.all() if user.is_staff else AllowEntry.objects.none()
+        allowed = AllowEntry.objects.all() if is_owner else AllowEntry.objects.none()
         workflows = Workflow.objects.filter(repo__enabled=True).select_related("repo")
         state = cls(
             user=UserOut.of(user),
             auth=AuthOut.of(request),
-            deployment=DeploymentOut(**dict(deployment), preferred_repo=repos[0] if repos else ""),
+            deployment=DeploymentOut.extending(deployment, repos[0] if repos else ""),
             org=settings.GITHUB_ORG,
             cap=policy.cap,
             retention=policy.retention,
@@ -106,8 +134,10 @@ class StateOut(FleetEnvelope):
             cards=[CardOut.of(card) for card in cards],
             interactive_sessions=[SessionOut.of(session, user) for session in sessions],
             fleet=fleet,
-            workflows=[WorkflowOut.of(each) for each in workflows] if user.is_staff else [],
+            workflows=[WorkflowOut.of(each) for each in workflows] if is_owner else [],
             allow=[AllowEntryOut(value=entry.value, role=entry.role) for entry in allowed],
+            ssh=request.path_info.startswith("/api/ssh/"),
+            agent=agent,
             truncated=len(sessions) < fleet.totals.sessions or visible[MAX_CARDS:].exists(),
         )
         state._shrink_to_fit()

@@ -1,24 +1,29 @@
 """The routes that answer with the whole state: reading it, and an owner's changes."""
 
 from django.utils import timezone
-from ninja import Status
+from ninja import Query, Status
 from pydantic import Field, StrictInt, StrictStr
 
 from admin_policy import allowlist, policy, repos
 from admin_policy.entries import clean_entry
 from admin_policy.inputs import clean_choice
-from admin_policy.json_api import Shape, Time, api_router
-from admin_policy.models import Repo, Role
+from admin_policy.json_api import OkOut, Shape, Time, api_router
+from admin_policy.models import Role
 from admin_policy.schemas import PublicDeploymentOut
 from admin_policy.signin.requests import SignedInRequest
 from cards import recurrence, scheduler
+from crabfleet import doctor
 from crabfleet.state import FleetEnvelope, StateOut, current_sessions
 from crabfleet.tasks import note_reconciliation
 from sessions import cleanup
+from sessions.agents.providers import PROVIDERS
 from sessions.schemas import FleetOut
 from sessions.workflows import evaluate_workflow
 
-router = api_router("state and admin")
+MAX_ADDRESSES = 20
+
+reading_router = api_router("state")
+router = api_router("admin")
 
 
 class TickOut(Shape):
@@ -38,6 +43,10 @@ class RepoNameIn(Shape):
 class RepoIn(RepoNameIn):
     clone_url: str | None = None
     token: str | None = None
+
+
+class KeyIn(Shape):
+    key: str = ""
 
 
 class AllowIn(Shape):
@@ -62,12 +71,12 @@ class CleanupOut(Shape):
     kept: dict[str, str]
 
 
-@router.get("/state", response=StateOut)
+@reading_router.get("/state", response=StateOut)
 def get_state(request: SignedInRequest) -> StateOut:
     return StateOut.of(request)
 
 
-@router.get("/fleet", response=FleetEnvelope)
+@reading_router.get("/fleet", response=FleetEnvelope)
 def get_fleet(request: SignedInRequest) -> FleetEnvelope:
     sessions = current_sessions(request.user)
     return FleetEnvelope(fleet=FleetOut.of(sessions, request.user, PublicDeploymentOut.of(request)))
@@ -78,6 +87,27 @@ def clean_up(request: SignedInRequest, body: CleanupIn = CleanupIn()) -> Cleanup
     """Removes ended sessions: those named, or all. `kept` says why any was not removed."""
     removed, kept = cleanup.clean_up(actor=request.user, keys=body.ids, force=body.force)
     return CleanupOut(state=StateOut.of(request), removed_ids=removed, kept=kept)
+
+
+@router.get("/repos/match", response=RepoNameIn)
+def match_repo(request: SignedInRequest, address: Query[list[str]]) -> RepoNameIn:
+    """The enabled repo at the first of these paths and git URLs that is one."""
+    repo = repos.repo_at(address[:MAX_ADDRESSES])
+    return RepoNameIn(repo=repo.name if repo else None)
+
+
+@router.put("/keys/{provider}", response=OkOut)
+def save_own_key(request: SignedInRequest, provider: str, body: KeyIn) -> OkOut:
+    """Your own model key for `openai`, `anthropic` or `google`."""
+    kind = PROVIDERS[clean_choice(provider, "provider", PROVIDERS)].key_variable
+    policy.set_credential(kind, body.key, actor=request.user, personal=True)
+    return OkOut()
+
+
+@router.get("/doctor", response=doctor.Report)
+def examine(request: SignedInRequest) -> doctor.Report:
+    request.user.require_role(Role.MAINTAINER)
+    return doctor.examine(request.user)
 
 
 @router.post("/admin/allow", response={201: StateOut})
@@ -120,8 +150,7 @@ def replace_policy(request: SignedInRequest, body: PolicyIn) -> StateOut:
 def evaluate(request: SignedInRequest, body: RepoNameIn) -> StateOut:
     """Reads a repo's CRABBOX.md again. The preferred repo's, if none is named."""
     request.user.require_role(Role.OWNER)
-    preferred = Repo.objects.offered().values_list("name", flat=True).first()
-    evaluate_workflow(repos.access_repo(body.repo or preferred), actor=request.user)
+    evaluate_workflow(repos.access_repo(body.repo or repos.preferred_repo()), actor=request.user)
     return StateOut.of(request)
 
 

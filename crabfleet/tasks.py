@@ -4,6 +4,7 @@ from typing import Any
 from celery import shared_task
 from celery.signals import worker_ready
 from django.contrib.sessions.backends.db import SessionStore
+from django.core.cache import cache
 from django.utils import timezone
 
 from admin_policy import feed
@@ -17,6 +18,8 @@ from crabfleet import inbox
 from relays.models import PreviewPass
 from sessions import archive, cleanup, reconciling
 from sessions.models import Session
+from sessions.runtimes.actions.work import note_silent_runners
+from sessions.runtimes.adapter.lifecycle import advance_those_due
 from sessions.workflows import refresh_workflows
 
 # A longer gap between two runs means that the machine slept, or that Crabfleet was not running.
@@ -35,6 +38,7 @@ def reconcile() -> None:
     attempts.prune()
     check_memberships.delay()
     SessionStore.clear_expired()
+    note_silent_runners()
     reconciling.reconcile_batch()
 
 
@@ -49,10 +53,16 @@ def apply_retention() -> None:
 def tick() -> None:
     """Every few seconds, whatever has come due."""
     poll_deliveries()
+    advance_those_due()
     if Run.objects.filter(status=RunStatus.QUEUED, not_before__lte=timezone.now()).exists():
         scheduler.start_queued_runs()
     inbox.send_notifications()
     archive.refresh_archives()
+
+
+@shared_task
+def answer_doctor(question: str) -> None:
+    cache.set(question, True, 60)
 
 
 def note_reconciliation() -> datetime:

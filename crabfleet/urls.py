@@ -4,6 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import path, re_path
 from django.views.generic import RedirectView
 
+from admin_policy import link_views
 from admin_policy import views as personal
 from admin_policy.errors import BadInput
 from admin_policy.signin import oauth
@@ -16,10 +17,15 @@ from crabfleet import views as overview
 from crabfleet.api import api
 from crabfleet.live import LiveConsumer
 from relays.previews.passes import open_preview
+from relays.provisioned import ProvisionedTerminalConsumer
+from relays.runner import RunnerConsumer
 from relays.terminal import TerminalConsumer
 from sessions import agent_views, recording_views, workspace_views
 from sessions import views as sessions
 from sessions.internal_api import session_for_host
+
+RUNNER_SOCKET = "api/agent/interactive-sessions/<key>/runner-pty"
+PROVISION_SOCKET = "api/provision/interactive/<path:own_id>/pty"
 
 
 @login_not_required
@@ -27,7 +33,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
     return HttpResponse("ok", content_type="text/plain; charset=utf-8")
 
 
-def needs_upgrade(request: HttpRequest) -> HttpResponse:
+def needs_upgrade(request: HttpRequest, **parts: str) -> HttpResponse:
     raise BadInput("expected a WebSocket upgrade")
 
 
@@ -38,6 +44,8 @@ urlpatterns = [
     path("login/github", sign_in.login_with_github, name="github_login"),
     path("auth/github/callback", oauth.callback, name="github_callback"),
     path("auth/callback", agent_views.agent_settings, {"action": "finish_sign_in"}),
+    path("native/link/<code>", link_views.link_device, name="link_device"),
+    path("ssh/link/<code>", link_views.link_ssh_key, name="link_ssh_key"),
     path("logout", sign_in.logout, name="logout"),
     path("app", cards.board_page, name="board"),
     path("app/", cards.board_page),
@@ -88,6 +96,8 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("api/terminal/ws", needs_upgrade, name="terminal_socket"),
     path("api/live/ws", needs_upgrade, name="live_socket"),
+    path(RUNNER_SOCKET, needs_upgrade, name="runner_socket"),
+    path(PROVISION_SOCKET, needs_upgrade, name="provision_socket"),
     path("api/github/webhook", github_webhook),
     path("api/", api.urls),
     path("internal/sessions/<key>", session_for_host),
@@ -96,5 +106,7 @@ urlpatterns = [
 websocket_urlpatterns = [
     path("api/terminal/ws", TerminalConsumer.as_asgi()),
     path("api/live/ws", LiveConsumer.as_asgi()),
+    path(RUNNER_SOCKET, RunnerConsumer.as_asgi()),
+    path(PROVISION_SOCKET, ProvisionedTerminalConsumer.as_asgi()),
     re_path("", NoSuchSocket.as_asgi()),
 ]

@@ -17,8 +17,15 @@ MAX_WAITING_BYTES = 16 * 1024 * 1024
 BURST_SECONDS = 0.25
 READ_SIZE = 256 * 1024
 MIN_CELLS, MAX_CELLS = 10, 300
+NORMAL_CLOSE, ABNORMAL_CLOSE, SERVER_ERROR = 1000, 1006, 1011
 
 Send = Callable[[bytes], Awaitable[None]]
+
+
+class Ending(NamedTuple):
+    code: int
+    reason: str
+    detaches: bool = False
 
 
 class Rights(NamedTuple):
@@ -26,6 +33,7 @@ class Rights(NamedTuple):
     is_guest: bool
     """They hold only a link, so they are told nobody's name."""
     sender: str
+    can_resize: bool = True
 
 
 def clamped_size(cols: int, rows: int) -> bytes:
@@ -41,7 +49,7 @@ class Subscription:
         self.topic = key
         """The key as the change feed spells it."""
         self.is_open = False
-        self.can_input = False
+        self.can_input = self.can_resize = False
         self.is_guest = True
         self.sender = ""
         """In multiplayer mode, the name that submitted lines are tagged with."""
@@ -73,14 +81,15 @@ class Subscription:
     def set_rights(self, rights: Rights) -> None:
         if rights.sender != self.sender:
             self._line = LineTracker()
-        self.can_input, self.is_guest, self.sender = rights
+        self.can_input, self.is_guest, self.sender, can_resize = rights
+        self.can_resize = self.can_input and can_resize
 
     def close(self) -> None:
         if self.is_open:
             self._writer.close()
 
-    async def relay(self) -> str | None:
-        """Pass the keeper's output on. Returns its reason for closing, or None if it vanished."""
+    async def relay(self) -> Ending:
+        """Pass the keeper's output on, until it closes or vanishes."""
         decoder = link.Decoder()
         with suppress(ConnectionError):
             while data := await self._reader.read(READ_SIZE):
@@ -99,9 +108,19 @@ class Subscription:
                         await self._send(self.event("size", cols=cols or None, rows=rows or None))
                     elif kind == link.PRESENCE and self._wants_extras and not self.is_guest:
                         await self._send(self.event("presence", **json.loads(payload)))
+                    elif kind == link.EVENT:
+                        await self._send(frames.encode(Type.EVENT, self.key, payload))
+                    elif kind == link.UNKNOWN:
+                        why = payload.decode()
+                        await self._answer(self.event("input-delivery-unknown", error=why))
+                        if why == link.ACK_TIMED_OUT:
+                            return Ending(SERVER_ERROR, why)
+                    elif kind == link.DROPPED:
+                        (code,) = COUNT.unpack_from(payload)
+                        return Ending(code, payload[COUNT.size :].decode(), detaches=True)
                     elif kind == link.CLOSED:
-                        return payload.decode()
-        return None
+                        return Ending(NORMAL_CLOSE, payload.decode())
+        return Ending(ABNORMAL_CLOSE, "keeper lost", detaches=True)
 
     async def abandon_inputs(self) -> None:
         """The keeper has gone, and every input is still owed its one answer."""
@@ -128,7 +147,7 @@ class Subscription:
             self._waiting_bytes += len(data)
 
     async def resize(self, payload: bytes) -> None:
-        if not self.can_input:
+        if not self.can_resize:
             return
         cols, rows = SIZE.unpack(payload) if len(payload) == SIZE.size else (0, 0)
         if 0 < cols <= 0xFFFF and 0 < rows <= 0xFFFF:

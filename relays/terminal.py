@@ -11,13 +11,18 @@ from admin_policy import feed
 from admin_policy.errors import BadInput, NotFound, Refusal, Unavailable
 from admin_policy.models import User
 from admin_policy.signin.identity import NotSignedIn
+from admin_policy.signin.programs import FINGERPRINT_HEADER, identify_by_ssh_key
 from admin_policy.sockets import SignedInConsumer
-from relays.subscription import Rights, Subscription, clamped_size
+from relays import keepers
+from relays.subscription import ABNORMAL_CLOSE, NORMAL_CLOSE, Rights, Subscription, clamped_size
 from sessions import actions
 from sessions.access import Access, access_by_link, access_terminal
+from sessions.agent_tokens import identify_agent, named_session
 from sessions.host.paths import SessionFiles
-from sessions.models import Session, Status
-from sessions.wire import frames, unix
+from sessions.messages import require_terminal
+from sessions.models import Backend, Session, Status
+from sessions.runtimes.base import runtime_of
+from sessions.wire import frames
 from sessions.wire.frames import SUBSCRIPTION, Type
 
 WELCOME = frames.encode_json(
@@ -26,7 +31,6 @@ WELCOME = frames.encode_json(
 DEFAULT_SIZE = (120, 34)
 MAX_SUBSCRIPTIONS = 256
 STARTING_SECONDS = 60
-NORMAL_CLOSE, ABNORMAL_CLOSE = 1000, 1006
 
 
 class TerminalConsumer(SignedInConsumer):
@@ -34,6 +38,12 @@ class TerminalConsumer(SignedInConsumer):
 
     def admit(self, request: HttpRequest) -> User | None:
         self._link = request.GET.get("shareSession", ""), request.GET.get("token", "")
+        if FINGERPRINT_HEADER in request.headers:
+            self.checks_origin = False
+            return identify_by_ssh_key(request)
+        if named_session(request):
+            self.checks_origin = False
+            return identify_agent(request)
         try:
             return super().admit(request)
         except NotSignedIn:
@@ -102,9 +112,12 @@ class TerminalConsumer(SignedInConsumer):
     def _rights(self, key: str) -> tuple[Session, Rights]:
         """Read when a subscription opens and when something changes, never for a keystroke."""
         session, level = access_terminal(self.user, key, self._link[1])
-        can_input = session.takes_input and (level or Access.NONE) >= Access.CONTROL
+        controls = (level or Access.NONE) >= Access.CONTROL
+        can_input = session.takes_input and (controls or session.is_embedded)
         sender = self.user.display_name if self.user and session.multiplayer else ""
-        return session, Rights(can_input, is_guest=level is None, sender=sender)
+        return session, Rights(
+            can_input, is_guest=level is None, sender=sender, can_resize=controls
+        )
 
     async def _subscribe(self, key: str, payload: bytes) -> None:
         valid = len(payload) == SUBSCRIPTION.size
@@ -131,27 +144,32 @@ class TerminalConsumer(SignedInConsumer):
             return
         await self._send(subscription.event("subscribed", canInput=subscription.can_input))
         self.look_again(subscription.topic)  # Rights may have changed while it was opening.
-        reason = await subscription.relay()
+        code, reason, detaches = await subscription.relay()
         del self._subscriptions[key]
         subscription.close()
         await subscription.abandon_inputs()
-        code = NORMAL_CLOSE if reason else ABNORMAL_CLOSE
-        if reason is None:
+        if detaches:
             await self._detach(key, code)
-        await self._send(subscription.event("closed", code=code, reason=reason or "keeper lost"))
+        await self._send(subscription.event("closed", code=code, reason=reason))
 
     async def _open(self, subscription: Subscription, size: bytes) -> None:
         session, rights = await self._once_started(subscription.key)
         subscription.topic = session.key
         subscription.set_rights(rights)
+        require_terminal(session)
+        path = SessionFiles(settings.DATA_DIR, session.key).viewers_socket
+        patience = 0 if session.is_sandboxed else keepers.STARTING_SECONDS
+        if session.backend == Backend.ADAPTER:
+            await database_sync_to_async(runtime_of(session).look)(session)
+            try:
+                await keepers.reach_adapter(path)
+            except Unavailable:
+                await self._detach(session.key, ABNORMAL_CLOSE)
+                raise
         await database_sync_to_async(actions.mark_attached)(session, actor=self.user)
-        try:
-            connection = unix.connect(SessionFiles(settings.DATA_DIR, session.key).viewers_socket)
-        except OSError as error:
-            raise Unavailable("terminal unavailable: its keeper is not running") from error
-        streams = await asyncio.open_unix_connection(sock=connection, limit=1024 * 1024)
+        streams = await keepers.open_keeper(path, patience)
         name = f"{self.user.display_name}\n{self.user.actor}" if self.user else ""
-        subscription.connect(*streams, size if rights.can_input else b"", name)
+        subscription.connect(*streams, size if subscription.can_resize else b"", name)
 
     async def _once_started(self, key: str) -> tuple[Session, Rights]:
         """A client may subscribe as soon as it has made a session, so a start is waited for."""

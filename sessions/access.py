@@ -9,6 +9,7 @@ from django.utils.crypto import constant_time_compare
 from admin_policy.errors import Forbidden, NotFound
 from admin_policy.models import User
 from admin_policy.tokens import digest_of
+from sessions.embedding import is_ticket, ticket_admits
 from sessions.models import Grant, Session
 
 NOT_FOUND = "interactive session not found"
@@ -47,18 +48,18 @@ def access_session(user: User, key: str, *, need: Access) -> Session:
 
 
 def access_by_link(key: str, token: str) -> Session:
-    """A link's holder can read the terminal, for as long as its owner is allowed in."""
-    session = (
-        Session.objects.with_related().filter(pk=Session.pk_for(key), owner__is_active=True).first()
-    )
-    if session is None or not constant_time_compare(session.share_digest, digest_of(token)):
-        raise NotFound(NOT_FOUND)
-    return session
+    """By a share link or an embed ticket, for as long as its owner is allowed in."""
+    allowed = Session.objects.with_related().filter(owner__is_active=True, removed=False)
+    if session := allowed.filter(pk=Session.pk_for(key)).first():
+        session.is_embedded = is_ticket(token) and ticket_admits(session.key, token)
+        if session.is_embedded or constant_time_compare(session.share_digest, digest_of(token)):
+            return session
+    raise NotFound(NOT_FOUND)
 
 
 def access_terminal(user: User | None, key: str, token: str) -> tuple[Session, Access | None]:
     """By the person's own rights, else by a link, for which the level is None."""
-    if user:
+    if user and not is_ticket(token):
         with suppress(NotFound, Forbidden):
             session = access_session(user, key, need=Access.WATCH)
             return session, access_level(user, session)

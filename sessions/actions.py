@@ -11,20 +11,19 @@ from admin_policy import feed
 from admin_policy.audit import actor_name, record_audit
 from admin_policy.errors import BadInput, Conflict, Unavailable
 from admin_policy.git import Remote
-from admin_policy.inputs import clean_branch, clean_choice, clean_line, clean_prompt
+from admin_policy.inputs import clean_line
 from admin_policy.models import Role, User
-from admin_policy.repos import access_repo, github_token, require_enabled
+from admin_policy.repos import github_token, require_enabled
 from admin_policy.text import one_line
 from sessions import catalogue
-from sessions.access import Access, access_session
-from sessions.agents import DEFAULT_AGENT, program_of
 from sessions.host_client import call_host
-from sessions.models import ACTIVE, LIVE, Runtime, SavedWork, Session, Status, Workspace
+from sessions.models import ACTIVE, LIVE, Backend, SavedWork, Session, Status
+from sessions.runtimes.base import runtime_of
+from sessions.runtimes.choosing import backend_for, obstacle_to_runtime
 from sessions.tasks import sync_sessions
 from sessions.wire.orders import Push
 
 MAX_SUMMARY = 500
-NO_CRABBOX_RUNTIME = "No backend provides the crabbox runtime here. Use the container runtime."
 
 # Sent inside the transaction, with `session` and `actor`.
 stop_requested = Signal()
@@ -48,91 +47,46 @@ def sync_on_commit(session: Session) -> None:
 
 
 def obstacle_to_start(runtime: str, owner: User, agent: str, *, for_cards: bool) -> str:
-    """A shell has no agent."""
-    if runtime != Runtime.CONTAINER:
-        return NO_CRABBOX_RUNTIME
+    """A shell has no agent. An adapter brings its own, with its own keys."""
+    if (obstacle := obstacle_to_runtime(runtime)) or backend_for(runtime) == Backend.ADAPTER:
+        return obstacle
     return agent and catalogue.obstacle_to_running(agent, owner, for_cards=for_cards)
 
 
-@transaction.atomic
-def create_session(
-    *,
-    actor: User,
-    repo: str | None,
-    branch: str | None = None,
-    command: str | None = None,
-    agent: str | None = None,
-    model: str | None = None,
-    prompt: str | None = None,
-    purpose: str | None = None,
-    summary: str | None = None,
-    runtime: str | None = None,
-    profile: str | None = None,
-    parent_session_id: str | None = None,
-    root_session_id: str | None = None,
-) -> Session:
-    """Start an interactive session in a new workspace."""
-    actor.require_role(Role.MAINTAINER)
-    if root_session_id and not parent_session_id:
-        raise BadInput("rootSessionId needs a parentSessionId")
-    workspace = Workspace(owner=actor, repo=access_repo(repo), base_branch=clean_branch(branch))
-    agents = catalogue.agents()
-    command = clean_line(command, "command", 240) or agents[catalogue.clean_agent(agent)].command
-    session = Session(
-        owner=actor,
-        workspace=workspace,
-        runtime=clean_choice(runtime, "runtime", Runtime.values, Runtime.CONTAINER),
-        profile=clean_line(profile, "profile", 120) or "default",
-        command=command,
-        agent=program_of(command) if program_of(command) in agents else DEFAULT_AGENT,
-        model=catalogue.clean_model(model),
-        prompt=clean_prompt(prompt),
-    )
-    session.purpose = clean_line(purpose, "purpose", MAX_SUMMARY) or one_line(
-        session.prompt or f"{session.command} in {workspace.repo}@{workspace.starts_from}"
-    )
-    session.summary = clean_line(summary, "summary", MAX_SUMMARY) or session.purpose
-    if parent_session_id:
-        session.parent = access_session(actor, parent_session_id, need=Access.MANAGE)
-        session.root = session.parent.root or session.parent
-    workspace.save()
-    session.save()
-    workspace.branch = f"crabfleet/{session.key.lower()}"
-    workspace.save()
-    session.commit_message = f"Save the work of {session}"
-    return launch(session, actor=actor)
-
-
 def launch(session: Session, *, actor: User | None) -> Session:
-    """Save a new session and have its host start it. The caller holds a transaction."""
+    """Save a new session and have its runtime start it. The caller holds a transaction."""
     agent = session.agent if session.runs_agent else ""
-    session.problem = obstacle_to_start(
-        session.runtime, session.owner, agent, for_cards=not session.command
-    )
-    if session.runtime != Runtime.CONTAINER:
+    session.backend = backend_for(session.runtime)
+    if session.is_sandboxed:
+        for_cards = not session.command
+        session.problem = obstacle_to_start(
+            session.runtime, session.owner, agent, for_cards=for_cards
+        )
+    if session.is_sandboxed and obstacle_to_runtime(session.runtime):
         session.status = Status.PENDING_ADAPTER
     elif session.problem:
         session.status, session.stopped_at = Status.FAILED, timezone.now()
     session.save()
     log_event(session, "session created", actor=actor)
-    record_audit("session.created", actor=actor, target=session, detail=session.workspace.repo.name)
+    detail = f"{session.workspace.repo} {session.created_by}"
+    record_audit("session.created", actor=actor, target=session, detail=detail)
     if session.problem:
         log_event(session, session.problem)
     else:
-        sync_on_commit(session)
+        runtime_of(session).start(session)
     return session
 
 
 @transaction.atomic
 def stop_session(session: Session, *, actor: User | None) -> None:
-    """Its work is saved first, so it shows as stopping until the host says that it is done."""
+    """It shows as stopping until its work is saved, or its workspace released."""
     if not Session.objects.filter(pk=session.pk, status__in=ACTIVE).update(status=Status.STOPPING):
         return
     session.status = Status.STOPPING
     log_event(session, "stop requested", actor=actor)
     record_audit("session.stopped", actor=actor, target=session)
     stop_requested.send(Session, session=session, actor=actor)
-    sync_on_commit(session)
+    runtime_of(session).stop(session, actor)
 
 
 @transaction.atomic
@@ -180,6 +134,8 @@ def hand_over(session: Session, *, actor: User, message: str = "") -> None:
     The caller holds a transaction.
     """
     unchanged = Session.objects.filter(pk=session.pk, status__in=LIVE, handovers=session.handovers)
+    if not session.is_sandboxed:
+        raise BadInput("runtime does not support takeover; its terminal already takes your input")
     if not unchanged.update(handovers=F("handovers") + 1, hand_back_message=message):
         raise Conflict("the session is not running, or has just changed hands")
     session.handovers += 1

@@ -4,20 +4,25 @@ from ninja import Status
 from admin_policy.errors import Forbidden, NotFound
 from admin_policy.json_api import api_router
 from admin_policy.paging import page_before
-from admin_policy.signin.requests import SignedInRequest
-from sessions import actions, archive, commands, reconciling, sharing
+from admin_policy.repos import preferred_repo
+from admin_policy.signin.requests import SignedInRequest, has_own_credential
+from sessions import actions, archive, commands, creating, messages, sharing
 from sessions.access import NOT_FOUND, Access, access_by_link, access_level, access_session
-from sessions.models import Session
+from sessions.models import Backend, Session
+from sessions.runtimes.adapter import lifecycle
+from sessions.runtimes.adapter.connections import desktop_url
+from sessions.runtimes.base import runtime_of
 from sessions.schemas import (
     ArchiveOut,
+    DeliveredOut,
     EventOut,
     GrantIn,
     GrantsOut,
     LogsOut,
+    MessageIn,
     SessionActionIn,
     SessionActionOut,
     SessionEnvelope,
-    SessionIn,
     SessionOut,
     SessionPage,
     SummaryIn,
@@ -26,6 +31,11 @@ from sessions.schemas import (
 
 MAX_EVENTS = 5000
 
+START_SECONDS = 20
+
+# What an agent may do too, within its reach.
+common_router = api_router("sessions")
+agent_router = api_router("agent")
 router = api_router("sessions")
 link_router = api_router("sessions")
 
@@ -34,40 +44,50 @@ def _envelope(request: SignedInRequest, session: Session) -> SessionEnvelope:
     return SessionEnvelope(session=SessionOut.fresh(session, request.user))
 
 
-@router.get("", response=SessionPage)
+@common_router.get("", response=SessionPage)
 def list_sessions(request: SignedInRequest, before: str = "") -> SessionPage:
     sessions, more = page_before(for_listing(Session.objects.visible_to(request.user)), before)
     return SessionPage(sessions=[SessionOut.of(each, request.user) for each in sessions], next=more)
 
 
-@router.post("", response={201: SessionEnvelope})
-def create_session(request: SignedInRequest, body: SessionIn) -> Status[SessionEnvelope]:
-    session = actions.create_session(actor=request.user, **body.model_dump())
+@common_router.post("", response={201: SessionEnvelope})
+def create_session(
+    request: SignedInRequest, body: creating.SessionRequest
+) -> Status[SessionEnvelope]:
+    """`agent` opens that agent, unless there is a `command`. `arguments` are added to either."""
+    if is_program := has_own_credential(request):
+        body.repo = body.repo or (None if request.user.agent_of else preferred_repo())
+    session = creating.create_session(body, actor=request.user)
+    creating.wait_for_start(session, START_SECONDS if is_program else 0)
     return Status(201, _envelope(request, session))
 
 
-@router.get("/{key}", response=SessionEnvelope)
+@common_router.get("/{key}", response=SessionEnvelope)
 def get_session(request: SignedInRequest, key: str) -> SessionEnvelope:
     session = access_session(request.user, key, need=Access.VIEW)
-    reconciling.look_at(session)
+    if session.backend == Backend.ADAPTER:
+        lifecycle.advance(session.pk)
+    else:
+        runtime_of(session).look(session)
     return _envelope(request, session)
 
 
-@router.get("/{key}/logs", response=LogsOut)
-def get_logs(request: SignedInRequest, key: str) -> LogsOut:
+@common_router.get("/{key}/logs", response=LogsOut)
+def get_logs(request: SignedInRequest, key: str, after: int = 0) -> LogsOut:
+    """`after` is an earlier reply's `eventCount`, to get only what is new."""
     session = access_session(request.user, key, need=Access.VIEW)
-    newest = session.events.order_by("-id")[:MAX_EVENTS]
     count = session.events.count()
+    newest = session.events.order_by("id")[min(max(after, count - MAX_EVENTS, 0), count) : count]
     return LogsOut(
         session=SessionOut.fresh(session, request.user),
-        events=[EventOut.of(event) for event in reversed(newest)],
+        events=[EventOut.of(event) for event in newest],
         archive=ArchiveOut.of(session),
         event_count=count,
-        truncated=count > MAX_EVENTS,
+        truncated=count - after > MAX_EVENTS,
     )
 
 
-@router.get("/{key}/transcript")
+@common_router.get("/{key}/transcript")
 def get_transcript(request: SignedInRequest, key: str) -> HttpResponse:
     """Markdown: the session's facts, its events, its conversation and its terminal."""
     session = access_session(request.user, key, need=Access.VIEW)
@@ -77,11 +97,33 @@ def get_transcript(request: SignedInRequest, key: str) -> HttpResponse:
     return HttpResponse(text, content_type="text/markdown; charset=utf-8")
 
 
-@router.post("/{key}/summary", response=SessionEnvelope)
+@common_router.post("/{key}/summary", response=SessionEnvelope)
 def describe_session(request: SignedInRequest, key: str, body: SummaryIn) -> SessionEnvelope:
     session = access_session(request.user, key, need=Access.MANAGE)
     actions.describe_session(session, actor=request.user, **body.model_dump())
     return _envelope(request, session)
+
+
+@common_router.post("/{key}/message", response=DeliveredOut)
+def send_message(request: SignedInRequest, key: str, body: MessageIn) -> DeliveredOut:
+    """It is submitted once, or a 409 says why it was not."""
+    session = access_session(request.user, key, need=Access.CONTROL)
+    messages.send_message(session, body.message, actor=request.user, enter=body.enter)
+    return DeliveredOut(session=SessionOut.fresh(session, request.user))
+
+
+@agent_router.post("/{key}/stop", response=SessionEnvelope)
+def stop_own_session(request: SignedInRequest, key: str) -> SessionEnvelope:
+    session = access_session(request.user, key, need=Access.MANAGE)
+    actions.stop_session(session, actor=request.user)
+    return _envelope(request, session)
+
+
+@router.get("/{key}/vnc", response={302: None})
+def open_desktop(request: SignedInRequest, key: str) -> HttpResponse:
+    """Redirects to a fresh address for the session's desktop."""
+    # Not Django's redirect, which would re-encode an address that may be signed.
+    return HttpResponse(status=302, headers={"Location": desktop_url(key, actor=request.user)})
 
 
 @router.post("/{key}/actions", response=SessionActionOut)

@@ -11,10 +11,10 @@ from django.db import transaction
 from django.db.models import Count, F, Q
 from django.utils import timezone
 
-from admin_policy.text import printable
+from admin_policy.text import one_line, printable
 from sessions import keeper_client
 from sessions.models import UNFINISHED, Archive, Session
-from sessions.schemas import EventOut
+from sessions.schemas import EventOut, work_facts
 
 History = Literal["events.ndjson", "transcript.md", "summary.json", "screen.txt", "dialogue.md"]
 Item = History | Literal["changes.patch"]
@@ -65,46 +65,58 @@ def write_archive(pk: int) -> None:
         ),
     }
     with transaction.atomic():
-        if not sessions.select_for_update(of=["self"]).exists():
+        if (
+            not sessions.select_for_update(of=["self"])
+            .filter(stopped_at=session.stopped_at)
+            .exists()
+        ):
             return
         archive, _ = Archive.objects.get_or_create(session=session)
         if not archive.is_final:
             for item, content in files.items():
                 store(session, item, content)
-            archive.event_count, archive.is_final = len(events), session.is_finished
+            archive.event_count, archive.is_final = len(events), _is_settled(session)
             archive.updated_at = timezone.now()
             archive.save()
 
 
+def _is_settled(session: Session) -> bool:
+    """Another system's session ends at once, and its keeper hands in the terminal afterwards."""
+    if not (session.is_finished and session.stopped_at):
+        return False
+    return (
+        session.is_sandboxed
+        or not session.phase
+        or timezone.now() - session.stopped_at > REFRESH_AFTER
+    )
+
+
 def _facts(session: Session) -> dict[str, object]:
     workspace = session.workspace
-    actions_fields = ["work_key", "work_kind", "work_state", "work_phase", "source_url"]
+    work = work_facts(session)
+    heartbeat = work["last_heartbeat_at"]
     return {
         "repo": workspace.repo,
         "branch": workspace.starts_from,
         "runtime": session.runtime,
         "owner": session.owner,
-        "created_by": session.owner,
+        "created_by": session.creator,
         "parent": session.parent,
         "root": session.root or session,
         "status": session.status,
-        **dict.fromkeys([*actions_fields, "github_run_url"]),
-        "codex_thread_id": workspace.thread_id,
-        "codex_turn_id": None,
-        "last_heartbeat_at": session.heartbeat_at and session.heartbeat_at.isoformat(),
-        "completion_reason": session.problem,
+        **work | {"last_heartbeat_at": heartbeat and heartbeat.isoformat()},
         "purpose": session.purpose,
         "summary": session.summary,
     }
 
 
-def transcript(session: Session, *, with_terminal: bool) -> str:
+def transcript(session: Session, *, with_terminal: bool, newest: int | None = None) -> str:
     facts = _facts(session)
     lines = [f"# {session}", "", *(f"{name}: {value or 'none'}" for name, value in facts.items())]
     lines += ["", "## Events", ""]
-    for event in session.events.order_by("id"):
+    for event in reversed(session.events.order_by("-id").defer("payload")[:newest]):
         time = event.created_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-        lines.append(f"- {time} {event.actor}: {event.message}")
+        lines.append(f"- {time} {event.actor}: {one_line(event.message, 1000)}")
     if with_terminal:
         screen, dialogue = (
             (read(session, "screen.txt"), read(session, "dialogue.md"))

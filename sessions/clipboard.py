@@ -7,7 +7,7 @@ from io import BytesIO
 
 from django.db import transaction
 
-from admin_policy.errors import BadInput, TooLarge
+from admin_policy.errors import BadInput, TooLarge, Unavailable
 from admin_policy.json_api import Shape
 from admin_policy.models import User
 from sessions import errands
@@ -29,6 +29,8 @@ class Pasted(Shape):
 
 
 def paste(session: Session, content: bytes, *, name: str, media_type: str, actor: User) -> Pasted:
+    if not session.is_sandboxed:
+        raise Unavailable("files can be pasted only into the built-in sandbox")
     if not content:
         raise BadInput("the file is empty")
     if len(content) > MAX_BYTES:

@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 from admin_policy.pages import Standing
 from sessions.models import Session, Status
 
@@ -39,3 +41,16 @@ def session_standing(session: Session) -> Standing:
         if session.activity == "working"
         else Standing("Idle", "good")
     )
+
+
+def in_tree_order(sessions: list[Session]) -> list[tuple[Session, int]]:
+    """Each with its depth, and its children just after it."""
+    listed, children = {each.pk for each in sessions}, defaultdict(list)
+    for session in sessions:
+        children[session.parent_id if session.parent_id in listed else None].append(session)
+    ordered, waiting = [], [(each, 0) for each in reversed(children[None])]
+    while waiting:
+        ordered.append(waiting.pop())
+        session, depth = ordered[-1]
+        waiting += [(child, depth + 1) for child in children[session.pk]]
+    return ordered

@@ -4,11 +4,13 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 
+from admin_policy.encryption import unseal
 from admin_policy.git import Remote
 from admin_policy.models import Credential, Repo
 from admin_policy.repos import github_token
 from admin_policy.sandbox_settings import parse_hosts
 from sessions import chatgpt, mcp_servers, spending
+from sessions.agent_tokens import sandbox_token
 from sessions.agents import DEFAULT_AGENT
 from sessions.agents.providers import OPENAI, PROVIDERS
 from sessions.models import Session
@@ -20,11 +22,15 @@ def egress_for(session: Session) -> Egress:
     """Raises Unavailable if a secret cannot be read."""
     repo = session.workspace.repo
     hosts, networks = parse_hosts(repo.hosts)
-    token = github_token(repo, session.owner)[0] if repo.github_name and repo.enabled else ""
+    token = ""
+    if repo.github_name and repo.enabled:
+        given = unseal((session.patron or session).sealed_github_token)
+        token = given or github_token(repo, session.owner)[0]
     return Egress(
         models=_models(session),
         registry_mirrors=settings.REGISTRY_MIRRORS,
         pause_reason=spending.pause_reason(session),
+        agent_token=sandbox_token(session),
         hosts=hosts,
         networks=networks,
         repos={
@@ -90,7 +96,7 @@ def _push(session: Session, remote: Remote) -> PushAccess:
         refusal = "the repo is disabled, or the session's owner is no longer a maintainer"
     return PushAccess(
         remote=remote,
-        only_branch="" if session.command else workspace.branch,
+        only_branch="" if _is_for_a_person(session) else workspace.branch,
         last_pushed=workspace.pushed_commit,
         refusal=refusal,
     )
@@ -106,8 +112,13 @@ def _github(session: Session, token: str) -> GitHubAccess | None:
         api_url=settings.GITHUB_API_URL,
         repo=name,
         token=token,
-        may_write=bool(session.command) and session.owner.is_maintainer,
+        may_write=_is_for_a_person(session) and session.owner.is_maintainer,
     )
+
+
+def _is_for_a_person(session: Session) -> bool:
+    """A child of a card's run has no more rights than the run."""
+    return bool((session.patron or session).command)
 
 
 def _github_host() -> str:

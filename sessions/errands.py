@@ -31,6 +31,8 @@ class Errand:
 
 
 def require_sandbox(session: Session) -> None:
+    if not session.is_sandboxed:
+        raise BadInput("that needs the built-in sandbox")
     if not session.is_live:
         raise BadInput(f"session is {session.status}")
 

@@ -25,8 +25,9 @@ def session_for_host(request: HttpRequest, key: str) -> HttpResponse:
         raise NotFound("not found")
     if request.method == "POST":
         # read(), since a final report can be larger than the limit on `body`.
-        take_report(Report.model_validate_json(request.read()))
-        return HttpResponse(status=HTTPStatus.NO_CONTENT)
+        report = Report.model_validate_json(request.read())
+        is_unwanted = not take_report(report) and report.status
+        return HttpResponse(status=HTTPStatus.GONE if is_unwanted else HTTPStatus.NO_CONTENT)
     session = Session.objects.unfinished().filter(pk=Session.pk_for(key)).first()
     if session is None:
         return HttpResponse(status=HTTPStatus.GONE)

@@ -9,6 +9,7 @@ from admin_policy.models import Role, User
 from admin_policy.repos import require_enabled
 from sessions import catalogue
 from sessions.actions import launch, log_event, sync_on_commit
+from sessions.errands import require_sandbox
 from sessions.models import LIVE, Session, Workspace
 
 INHERITED = ("owner", "workspace", "runtime", "profile", "agent", "model", "purpose", "summary")
@@ -17,6 +18,7 @@ INHERITED = ("owner", "workspace", "runtime", "profile", "agent", "model", "purp
 @transaction.atomic
 def extend(session: Session, *, actor: User) -> None:
     """Its lifetime and its idle time both start again."""
+    require_sandbox(session)
     live = Session.objects.filter(pk=session.pk, status__in=LIVE)
     if not live.update(extensions=F("extensions") + 1, expiring=False):
         raise BadInput(f"session is {session.status}")
@@ -31,6 +33,8 @@ def resume(session: Session, *, actor: User) -> Session:
     actor.require_role(Role.MAINTAINER)
     if actor != session.owner:
         raise Forbidden("only its owner can resume a session")
+    if not session.is_sandboxed:
+        raise BadInput("only a session in the built-in sandbox can be resumed")
     if not session.command:
         raise BadInput("this session was a card's; continue the card, or send it a follow-up")
     require_enabled(session.workspace.repo)

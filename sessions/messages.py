@@ -11,19 +11,21 @@ from admin_policy.text import printable
 from sessions import keeper_client
 from sessions.actions import log_event
 from sessions.models import Session
+from sessions.runtimes.base import runtime_of
 from sessions.wire import link
 
 MAX_BYTES = 64 * 1024
 SECONDS = 60
 
 
-def send_message(session: Session, text: str | None, *, actor: User, enter: bool = True) -> None:
+def send_message(
+    session: Session, text: str | None, *, actor: User | None, enter: bool = True
+) -> None:
     """Returns once it has been submitted. Hold no transaction."""
     message = printable(clean_prompt(text, "message", required=True))
     if len(message.encode()) > MAX_BYTES:
         raise TooLarge(f"message is longer than the limit of {MAX_BYTES // 1024} KiB")
-    if not session.is_active:
-        raise BadInput(f"session is {session.status}")
+    require_terminal(session)
     if not session.takes_input:
         raise BadInput("this agent works unattended; send its card a follow-up, or take it over")
     kind = link.MESSAGE if enter else link.DRAFT
@@ -31,7 +33,7 @@ def send_message(session: Session, text: str | None, *, actor: User, enter: bool
         answer = keeper_client.ask(_once_open(session), kind, message.encode(), SECONDS)
     except OSError as error:
         raise Unavailable("not delivered: the session's terminal is not running") from error
-    if answer is None:
+    if answer is None or answer[0] == link.UNKNOWN:
         raise Unavailable(
             "the terminal did not say whether it was delivered; look before you resend"
         )
@@ -39,6 +41,13 @@ def send_message(session: Session, text: str | None, *, actor: User, enter: bool
         raise Conflict(f"not delivered: {answer[1].decode()}")
     with transaction.atomic():
         log_event(session, "message sent", actor=actor)
+
+
+def require_terminal(session: Session) -> None:
+    if not session.is_active:
+        raise BadInput(f"session is {session.status}")
+    if not runtime_of(session).capabilities(session)["terminal"]:
+        raise BadInput("session does not advertise terminal access")
 
 
 def _once_open(session: Session) -> Session:

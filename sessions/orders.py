@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from django.core.files.storage import default_storage
+from django.utils import timezone
 
 from admin_policy.errors import Unavailable
 from admin_policy.git import Remote
@@ -12,11 +13,20 @@ from sessions import catalogue, egress, mcp_servers, skills
 from sessions.agents import AGENTS, DEFAULT_AGENT
 from sessions.agents.base import Setup
 from sessions.agents.command import CommandAgent
-from sessions.models import STARTING, AgentPreferences, SandboxLimits, Session, Toolchain, Workflow
+from sessions.models import (
+    STARTING,
+    AgentPreferences,
+    Backend,
+    SandboxLimits,
+    Session,
+    Toolchain,
+    Workflow,
+)
 from sessions.reports import take_report
+from sessions.runtimes.adapter.connections import terminal_of
 from sessions.wire import job
 from sessions.wire.orders import Egress, Order, Report, Result
-from sessions.wire.places import IMAGES
+from sessions.wire.places import GATEWAY, IMAGES, PLACEHOLDER
 
 REVIEW_PROMPT = """\
 You are reviewing another agent's work. The workspace is read-only. See the change with
@@ -30,6 +40,8 @@ The task was:
 
 
 def order_for(session: Session) -> Order:
+    if not session.is_sandboxed:
+        return _order_to_relay(session)
     repo = session.workspace.repo
     stop, started = not session.is_active, session.started_at is not None
     try:
@@ -57,6 +69,24 @@ def order_for(session: Session) -> Order:
         setup=setup,
         skills={} if started else skills.files_of(session.owner),
         started=started,
+    )
+
+
+def _order_to_relay(session: Session) -> Order:
+    """The keeper runs nothing: it keeps a terminal that is somewhere else."""
+    is_adapter = session.backend == Backend.ADAPTER
+    return Order(
+        job=job.Job(
+            session_id=session.key,
+            workspace=str(session.workspace_id),
+            source="adapter" if is_adapter else "runner",
+            elapsed=(timezone.now() - session.created_at).total_seconds(),
+        ),
+        steering=job.Steering(stop=not session.is_live),
+        remote=Remote(""),
+        egress=Egress(models={}, registry_mirrors={}),
+        terminal=terminal_of(session) if is_adapter else None,
+        started=False,
     )
 
 
@@ -106,7 +136,7 @@ def _job(session: Session, images: list[str], limits: SandboxLimits, started: bo
         agent=session.agent,
         profile=_profile(session.agent),
         model=session.model or (Policy.current().model if session.agent == DEFAULT_AGENT else ""),
-        environment=egress.gh_variables(workspace.repo) | parse_variables(workspace.repo.variables),
+        environment=_variables(session),
         toolchains=list(Toolchain.objects.filter(mounted=True).values_list("path", flat=True)),
         cache=f"{session.owner_id}-{workspace.repo_id}",
         origin=egress.origin_for(workspace.repo),
@@ -118,9 +148,22 @@ def _job(session: Session, images: list[str], limits: SandboxLimits, started: bo
         memory_mb=limits.memory_allowed_mb,
         processes=limits.processes,
         disk_mb=limits.disk_mb,
-        lifetime_seconds=limits.lifetime_hours * 3600,
+        lifetime_seconds=session.lifetime_seconds or limits.lifetime_hours * 3600,
         idle_seconds=limits.idle_hours * 3600,
     )
+
+
+def _variables(session: Session) -> dict[str, str]:
+    repo = session.workspace.repo
+    lineage = {
+        "CRABFLEET_API_URL": GATEWAY,
+        "CRABFLEET_AGENT_TOKEN": PLACEHOLDER,
+        "CRABFLEET_PARENT_SESSION_ID": Session.key_for(session.parent_id)
+        if session.parent_id
+        else "",
+        "CRABFLEET_ROOT_SESSION_ID": Session.key_for(session.root_id or session.pk),
+    }
+    return lineage | egress.gh_variables(repo) | parse_variables(repo.variables)
 
 
 def _task_so_far(session: Session) -> str:

@@ -1,23 +1,32 @@
 """What a host's reports change."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
+from django.conf import settings
 from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
 from admin_policy import feed
 from admin_policy.audit import record_audit
+from admin_policy.errors import Unavailable
+from admin_policy.models import User
 from admin_policy.text import headline, shorten
 from sessions import archive, recordings, spending
-from sessions.actions import MAX_SUMMARY, announce, log_event
-from sessions.models import STARTING, ChangedFile, SavedWork, Session, Status
+from sessions.actions import MAX_SUMMARY, announce, log_event, sync_on_commit
+from sessions.models import STARTING, Backend, ChangedFile, SavedWork, Session, Status
+from sessions.runtimes.base import runtime_of
 from sessions.wire import job
 from sessions.wire.orders import Changes, Limit, Report, Result
 from sessions.workflows import record_workflow
 
 SHORT_OF_MEMORY = "It starts when the server has more memory free."
+NOTHING_COLLECTED = (
+    "This ran on the runtime adapter. Crabfleet cannot collect its changes, its summary or its "
+    "cost from there, nor validate or deliver them: look for a branch that the agent pushed."
+)
 GAUGES = ("memory_mb", "processes", "disk_mb", "expiring", "ports")
 SHOWN = ("activity", "phase", "last_line", "quiet", *GAUGES)
 
@@ -29,11 +38,15 @@ session_ended = Signal()  # Also with `outcome`, `work` and `limit`.
 
 
 @transaction.atomic
-def take_report(report: Report) -> None:
-    unfinished = Session.objects.unfinished().with_related().select_for_update(of=["self"])
-    session = unfinished.filter(pk=Session.pk_for(report.session_id)).first()
-    if session is None:
-        return
+def take_report(report: Report) -> bool:
+    """Returns whether the session still has a use for its keeper."""
+    sessions = Session.objects.with_related().select_for_update(of=["self"])
+    session = sessions.filter(pk=Session.pk_for(report.session_id), history_removed=False).first()
+    if session and not session.is_sandboxed:
+        _note_relayed(session, report)
+        return session.is_live
+    if session is None or session.is_finished:
+        return False
     _note_workspace(session, report)
     _note_gateway(session, report)
     spending.record(session, report.spending)
@@ -51,6 +64,30 @@ def take_report(report: Report) -> None:
         log_event(session, SHORT_OF_MEMORY)
     elif report.status:
         _note_status(session, report.status, report.limit)
+    return True
+
+
+def _note_relayed(session: Session, report: Report) -> None:
+    """Its keeper only relays a terminal, so the session's state is not the keeper's to say."""
+    rows = Session.objects.filter(pk=session.pk)
+    if report.chapter:
+        recordings.store(session, report.chapter)
+    elif report.result:
+        if report.result.screen.strip():
+            archive.store(session, "screen.txt", report.result.screen)
+        rows.update(phase="", activity="idle")
+        if session.is_finished:
+            archive_on_commit(session)
+        elif session.is_live and report.result.outcome.ending != "failed":
+            sync_on_commit(session)  # It was revived while this keeper was leaving.
+    elif status := report.status:
+        shown = {"phase": status.phase, "last_line": status.last_line, "activity": status.activity}
+        if session.is_live and rows.exclude(**shown).update(**shown):
+            announce(session, feed.OUTPUT)
+
+
+def archive_on_commit(session: Session) -> None:
+    transaction.on_commit(partial(archive.write_archive.delay, session.pk), robust=True)
 
 
 def _note_workspace(session: Session, report: Report) -> None:
@@ -110,6 +147,18 @@ def _note_status(session: Session, status: job.Status, limit: Limit | None) -> N
 
 
 def _block(session: Session, obstacle: str) -> None:
+    if session.status in STARTING and settings.ADAPTER.is_set:
+        with suppress(Unavailable), transaction.atomic():
+            session.backend, session.status, session.problem = (
+                Backend.ADAPTER,
+                Status.PROVISIONING,
+                "",
+            )
+            session.save(update_fields=["backend", "status", "problem"])
+            runtime_of(session).start(session)
+            log_event(session, "no sandbox can be made here, so the adapter is asked")
+            return
+        session.refresh_from_db()
     if session.status in STARTING and session.problem != obstacle:
         session.status, session.problem = Status.PENDING_ADAPTER, obstacle
         session.save(update_fields=["status", "problem"])
@@ -138,7 +187,7 @@ def _end(session: Session, result: Result, limit: Limit | None) -> None:
     log_event(session, outcome.reason or f"session {outcome.ending}")
     record_audit("session.ended", actor=None, target=session, detail=outcome.ending)
     session_ended.send(Session, session=session, outcome=outcome, work=work, limit=limit)
-    transaction.on_commit(partial(archive.write_archive.delay, session.pk), robust=True)
+    archive_on_commit(session)
 
 
 def _save_work(session: Session, changes: Changes, outcome: job.Outcome) -> SavedWork:
@@ -153,3 +202,21 @@ def _save_work(session: Session, changes: Changes, outcome: job.Outcome) -> Save
         for position, file in enumerate(changes.files)
     )
     return work
+
+
+def end_elsewhere(
+    session: Session, status: Status, reason: str, *, actor: User | None = None
+) -> None:
+    """For a session that another system ran. The caller holds a transaction."""
+    failed = status == Status.FAILED
+    session.status, session.problem = status, reason if failed else ""
+    session.stopped_at, session.quiet = timezone.now(), False
+    session.control_requested_by = session.control_requested_at = None
+    changed = ["status", "problem", "stopped_at", "quiet"]
+    session.save(update_fields=[*changed, "control_requested_by", "control_requested_at"])
+    log_event(session, reason, actor=actor)
+    record_audit("session.ended", actor=actor, target=session, detail=status)
+    outcome = job.Outcome("failed" if failed else "finished", reason, summary=NOTHING_COLLECTED)
+    session_ended.send(Session, session=session, outcome=outcome, work=None, limit=None)
+    sync_on_commit(session)
+    archive_on_commit(session)

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from typing import Any, Self
+from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.db.models import Count, Prefetch
 from django.db.models.functions import Left
 from django.urls import reverse
@@ -12,12 +14,28 @@ from pydantic import Field, StrictInt
 from admin_policy.errors import NotFound
 from admin_policy.json_api import Shape, Time
 from admin_policy.models import Event, User
+from admin_policy.sandbox_settings import parse_hosts
 from admin_policy.schemas import PublicDeploymentOut
+from admin_policy.signin.requests import own_site
 from sessions.access import NOT_FOUND, Access, access_level
 from sessions.host.gateway.hosts import PACKAGE_HOSTS
-from sessions.models import ACTIVE, LIVE, Runtime, Session, SessionEvent, SessionQuerySet, Status
+from sessions.models import (
+    ACTIVE,
+    LIVE,
+    ActionsWork,
+    Backend,
+    Runtime,
+    Session,
+    SessionEvent,
+    SessionQuerySet,
+    Status,
+)
+from sessions.models.sessions import ACTIONS_RUNTIME
+from sessions.runtimes.adapter import connections
+from sessions.runtimes.base import runtime_of
 
 EXCERPT = 500
+NO_WORK = ActionsWork()
 
 
 class Capabilities(Shape):
@@ -27,6 +45,7 @@ class Capabilities(Shape):
     desktop: bool = False
     logs: bool = True
     artifacts: bool = True
+    native_vnc: bool | None = Field(default=None, exclude_if=lambda offered: not offered)
 
 
 class SessionFacts(Shape):
@@ -51,16 +70,39 @@ class SessionFacts(Shape):
     updated_at: Time
     last_seen_at: Time
     stopped_at: Time | None
-    work_key: str | None = None
-    work_kind: str | None = None
-    work_state: str | None = None
-    work_phase: str = ""
-    source_url: str | None = None
-    github_run_url: str | None = None
+    work_key: str | None
+    work_kind: str | None
+    work_state: str | None
+    work_phase: str
+    source_url: str | None
+    github_run_url: str | None
     codex_thread_id: str | None
-    codex_turn_id: str | None = None
+    codex_turn_id: str | None
     last_heartbeat_at: Time | None
     completion_reason: str | None
+
+
+def work_facts(session: Session) -> dict[str, Any]:
+    work = getattr(session, "actions_work", NO_WORK)
+    failure = session.problem if session.status == Status.FAILED and work is NO_WORK else ""
+    return {
+        "work_key": work.key or None,
+        "work_kind": work.kind or None,
+        "work_state": work.state or None,
+        "work_phase": work.phase,
+        "source_url": work.source_url or None,
+        "github_run_url": work.run_url or None,
+        "codex_thread_id": work.codex_thread_id or session.workspace.thread_id or None,
+        "codex_turn_id": work.codex_turn_id or None,
+        "last_heartbeat_at": session.heartbeat_at,
+        "completion_reason": work.completion_reason or failure or None,
+    }
+
+
+def has_terminal(session: Session) -> bool:
+    return session.is_live and (
+        session.backend != Backend.ADAPTER or bool(connections.terminal_of(session))
+    )
 
 
 def _facts(session: Session, level: Access) -> dict[str, Any]:
@@ -73,13 +115,30 @@ def _facts(session: Session, level: Access) -> dict[str, Any]:
         "parent_session_id": session.parent_id and Session.key_for(session.parent_id),
         "root_session_id": Session.key_for(session.root_id or session.pk),
         "owner": session.owner.actor,
-        "created_by": session.owner.actor,
+        "created_by": session.creator,
         "repo": session.workspace.repo.name,
         "branch": session.workspace.starts_from,
-        "codex_thread_id": session.workspace.thread_id or None,
-        "last_heartbeat_at": session.heartbeat_at,
-        "completion_reason": session.problem if session.status == Status.FAILED else None,
+        **work_facts(session),
     }
+
+
+def _backend_facts(session: Session) -> dict[str, Any]:
+    facts: dict[str, Any] = {}
+    if has_desktop(session):
+        facts["vnc_url"] = own_site() + reverse("api:open_desktop", args=[session.key])
+    if session.backend == Backend.ADAPTER:
+        facts |= {
+            "adapter": "runtime-v1",
+            "adapter_workspace_id": session.adapter.remote_id or None,
+            "provider_resource_id": session.adapter.provider_resource_id or None,
+            "reconcile_error": session.adapter.error or None,
+        }
+    return facts
+
+
+def has_desktop(session: Session) -> bool:
+    offered = runtime_of(session).capabilities(session)
+    return session.is_live and (offered["vnc"] or offered["desktop"])
 
 
 class ResourcesOut(Shape):
@@ -123,7 +182,7 @@ class SessionOut(SessionFacts):
     ports: list[int]
     refusals: list[str]
     prompt: str
-    capabilities: Capabilities = Capabilities()
+    capabilities: Capabilities
     expires_at: Time | None
     resources: ResourcesOut | None
     adapter: str | None = None
@@ -135,7 +194,7 @@ class SessionOut(SessionFacts):
     pty_available: bool
     attach_url: str | None
     vnc_url: str | None = None
-    codex_ssh: None = None
+    codex_ssh: connections.CodexSshOut | None
     share_mode: str
     share_token_preview: str | None
     multiplayer_mode: bool
@@ -156,11 +215,14 @@ class SessionOut(SessionFacts):
     def of(cls, session: Any, user: User | None) -> Self:
         """Takes a session from `for_listing`. With no user, it is for a link's holder."""
         level = access_level(user, session) if user else Access.WATCH
-        readable = session.is_live and level >= Access.WATCH
+        readable = has_terminal(session) and level >= Access.WATCH
         # A link's holder learns no names but the owner's.
         requester, leased = user and session.control_requested_by, user and session.has_lease
         return cls(
             **_facts(session, level),
+            **(_backend_facts(session) if level >= Access.CONTROL else {}),
+            capabilities=Capabilities.model_validate(runtime_of(session).capabilities(session)),
+            codex_ssh=connections.codex_ssh(session) if level >= Access.MANAGE else None,
             command=session.command or f"{session.agent} exec",
             agent=session.agent if session.runs_agent else None,
             model=session.model or None,
@@ -169,8 +231,10 @@ class SessionOut(SessionFacts):
             log_archive=ArchiveOut.of(session) if user else None,
             last_reconciled_at=session.reconciled_at if level >= Access.CONTROL else None,
             prompt=session.prompt_excerpt,
-            expires_at=session.expires_at if session.is_live else None,
-            resources=ResourcesOut.of(session) if session.is_live else None,
+            expires_at=session.expires_at if session.is_active else None,
+            resources=ResourcesOut.of(session)
+            if session.is_live and session.is_sandboxed
+            else None,
             profile=session.profile if level >= Access.CONTROL else "",
             pty_available=readable,
             attach_url=reverse("terminal_socket") if readable else None,
@@ -182,11 +246,11 @@ class SessionOut(SessionFacts):
             controller=session.controller.actor if leased else None,
             control_granted_at=session.control_granted_at if leased else None,
             control_expires_at=session.control_expires_at if leased else None,
-            can_control=level >= Access.CONTROL,
+            can_control=level >= Access.CONTROL or session.is_embedded,
             can_manage=level >= Access.MANAGE,
             can_change_multiplayer=session.owner == user,
             can_request_control=bool(user) and session.is_active and level < Access.CONTROL,
-            shared_read_only=user is None,
+            shared_read_only=user is None and not session.is_embedded,
             logs=[str(event) for event in reversed(session.recent_events) if user],
         )
 
@@ -197,11 +261,12 @@ class SessionOut(SessionFacts):
         current = for_listing(sessions.filter(pk=session.pk)).first()
         if current is None:
             raise NotFound(NOT_FOUND)
+        current.is_embedded = session.is_embedded
         return cls.of(current, user).model_copy(update={"prompt": current.prompt})
 
 
 def for_listing(sessions: SessionQuerySet) -> SessionQuerySet:
-    newest = SessionEvent.objects.order_by("-id")[: Event.IN_LOGS]
+    newest = SessionEvent.objects.defer("payload").order_by("-id")[: Event.IN_LOGS]
     return (
         sessions.with_related()
         .annotate(prompt_excerpt=Left("prompt", EXCERPT))
@@ -211,23 +276,45 @@ def for_listing(sessions: SessionQuerySet) -> SessionQuerySet:
 
 class SessionPolicy(Shape):
     present: bool
-    allowed_host_count: int = len(PACKAGE_HOSTS)
+    allowed_host_count: int
     github_credential_source: str = "none"
     github_repo: str | None = None
     has_github_token: bool = False
     open_a_i_base_url_host: str | None = None
 
+    @classmethod
+    def of(cls, session: Session) -> Self:
+        if not (session.is_live and session.is_sandboxed):
+            return cls(present=False, allowed_host_count=0)
+        repo, owner = session.workspace.repo, session.owner
+        is_own = bool(session.sealed_github_token or owner.sealed_github_token)
+        source = (
+            "session"
+            if is_own
+            else "worker"
+            if repo.sealed_token or settings.GITHUB_TOKEN
+            else "none"
+        )
+        return cls(
+            present=True,
+            allowed_host_count=len(PACKAGE_HOSTS) + len(parse_hosts(repo.hosts)[0]),
+            github_credential_source=source if repo.github_name else "none",
+            github_repo=repo.github_name or None,
+            has_github_token=bool(repo.github_name) and source != "none",
+            open_a_i_base_url_host=urlsplit(settings.OPENAI_BASE_URL).hostname,
+        )
+
 
 class FleetSession(SessionFacts):
     active: bool
     attachable: bool
-    vnc: bool = False
+    vnc: bool
     archived: bool
     log_events: int
     attention: bool
     attention_reason: str | None
     sandbox_id: str | None = None
-    native_vnc_session_id: str | None = None
+    native_vnc_session_id: str | None
     policy: SessionPolicy
 
     @classmethod
@@ -236,12 +323,18 @@ class FleetSession(SessionFacts):
         return cls(
             **_facts(session, level),
             active=session.is_active,
-            attachable=session.is_live and level >= Access.WATCH,
+            attachable=has_terminal(session) and level >= Access.WATCH,
+            vnc=has_desktop(session) and level >= Access.CONTROL,
+            native_vnc_session_id=(
+                session.key
+                if connections.has_native_vnc(session) and level >= Access.CONTROL
+                else None
+            ),
             archived=hasattr(session, "archive"),
             log_events=log_events,
             attention=bool(session.attention_reason),
             attention_reason=session.attention_reason or None,
-            policy=SessionPolicy(present=session.is_live),
+            policy=SessionPolicy.of(session),
         )
 
 
@@ -257,7 +350,7 @@ class FleetTotals(Shape):
     archived: int
     attachable: int
     attention: int
-    vnc: int = 0
+    vnc: int
     failed: int
     ready: int
     stopped: int
@@ -285,7 +378,7 @@ class FleetOut(Shape):
             FleetSession.of(session, user, event_counts.get(session.pk, 0)) for session in listed
         ]
         by_status = Counter(dict.fromkeys(Status.values, 0))
-        by_runtime = Counter(dict.fromkeys([*Runtime.values, "github_actions"], 0))
+        by_runtime = Counter(dict.fromkeys([*Runtime.values, ACTIONS_RUNTIME], 0))
         groups = Session.objects.visible_to(user).values_list("status", "runtime")
         for status, runtime, count in groups.annotate(Count("id")):
             by_status[status] += count
@@ -304,6 +397,7 @@ class FleetOut(Shape):
                 archived=Session.objects.visible_to(user).exclude(archive=None).count(),
                 attachable=sum(row.attachable for row in rows),
                 attention=len(waiting) + by_status[Status.FAILED],
+                vnc=sum(row.vnc for row in rows),
                 failed=by_status[Status.FAILED],
                 ready=live,
                 stopped=by_status[Status.STOPPED] + by_status[Status.EXPIRED],
@@ -327,13 +421,14 @@ class EventOut(Shape):
     actor: str
     message: str
     created_at: Time
-    event_key: str | None = None
-    type: str = "message"
-    payload: None = None
+    event_key: str | None
+    type: str
+    payload: dict[str, Any] | None
 
     @classmethod
     def of(cls, event: SessionEvent) -> Self:
-        return cls(actor=event.actor, message=event.message, created_at=event.created_at)
+        copied = ("actor", "message", "created_at", "type", "payload")
+        return cls(event_key=event.key or None, **{name: getattr(event, name) for name in copied})
 
 
 class LogsOut(SessionEnvelope):
@@ -346,19 +441,6 @@ class LogsOut(SessionEnvelope):
 class SummaryIn(Shape):
     purpose: str | None = None
     summary: str | None = None
-
-
-class SessionIn(SummaryIn):
-    repo: str | None = None
-    branch: str | None = None
-    runtime: str | None = None
-    profile: str | None = None
-    command: str | None = None
-    agent: str | None = Field(default=None, description="Opens it, unless there is a `command`.")
-    model: str | None = None
-    prompt: str | None = None
-    parent_session_id: str | None = None
-    root_session_id: str | None = None
 
 
 class SessionActionIn(Shape):
@@ -407,3 +489,12 @@ class GrantsOut(Shape):
                 for grant in session.grants.select_related("user", "created_by").order_by("id")
             ]
         )
+
+
+class MessageIn(Shape):
+    message: str | None = None
+    enter: bool = True
+
+
+class DeliveredOut(SessionEnvelope):
+    delivered: bool = True

@@ -63,10 +63,10 @@ def dollars(amount: Decimal) -> str:
 
 
 def record(session: Session, replies: list[Spending]) -> None:
-    """A reply that is reported twice is counted once."""
+    """A reply that is reported twice is counted once. A child's counts as its patron's."""
     rows = [
         Usage(
-            session=session,
+            session_id=session.patron_id or session.pk,
             time=datetime.fromtimestamp(reply.time, UTC),
             **reply.model_dump(exclude={"time", "on_plan"}),
         )
@@ -128,5 +128,6 @@ def over_daily_budget(user: User) -> str:
 
 
 def pause_reason(session: Session) -> str:
-    answers = (answer for _, answer in asked_to_pause.send(Session, session=session))
+    payer = session.patron or session
+    answers = (answer for _, answer in asked_to_pause.send(Session, session=payer))
     return over_daily_budget(session.owner) or next(filter(None, answers), "")

@@ -12,10 +12,14 @@ from admin_policy.inputs import whole_number
 from admin_policy.models import Role, User
 from admin_policy.pages import done, go_to, refusals_shown_on, render_form
 from admin_policy.signin.requests import SignedInRequest
-from sessions import actions, archive, catalogue, cleanup, commands, reconciling, review, sharing
+from sessions import archive, catalogue, cleanup, commands, review, sharing
 from sessions.access import Access, access_by_link, access_level, access_session, access_terminal
+from sessions.creating import SessionRequest, create_session
+from sessions.display import in_tree_order
+from sessions.embedding import is_ticket
 from sessions.forms import SHELL, GrantForm, SessionForm
 from sessions.models import ACTIVE, UNFINISHED, SavedWork, Session, Status
+from sessions.runtimes.base import runtime_of
 
 RECENTLY_ENDED = 25
 EVENTS_SHOWN = 200
@@ -40,7 +44,10 @@ def fleet_page(request: SignedInRequest) -> HttpResponse:
         ),
     )
     context = {
-        "people": [(owner, list(rows)) for owner, rows in groupby(going, lambda each: each.owner)],
+        "people": [
+            (owner, in_tree_order(list(rows)))
+            for owner, rows in groupby(going, lambda each: each.owner)
+        ],
         "ended": visible.exclude(status__in=UNFINISHED).order_by("-updated_at")[:RECENTLY_ENDED],
     }
     return render(request, "sessions/fleet.html", context)
@@ -59,13 +66,17 @@ def terminals_page(request: SignedInRequest) -> HttpResponse:
 @login_not_required
 def session_page(request: HttpRequest, key: str) -> HttpResponse:
     user, token = _signed_in(request), request.GET.get("token", "")
-    if token and access_terminal(user, key, token)[1] is None:
-        context = {"session": access_by_link(key, token), "token": token}
-        return render(request, "sessions/shared.html", context)
+    if token and (is_ticket(token) or access_terminal(user, key, token)[1] is None):
+        session = access_by_link(key, token)
+        response = render(request, "sessions/shared.html", {"session": session, "token": token})
+        if session.is_embedded:  # The ticket is its only credential, so any site may frame it.
+            response.xframe_options_exempt = True
+            response._csp_replace = {"frame-ancestors": ["*"]}  # type: ignore[attr-defined]
+        return response
     if user is None:
         return redirect_to_login(request.get_full_path())
     session = access_session(user, key, need=Access.VIEW)
-    reconciling.look_at(session)
+    runtime_of(session).look(session)
     events = session.events.order_by("-id")[:EVENTS_SHOWN]
     return render(request, "sessions/session.html", {"session": session, "events": events})
 
@@ -80,7 +91,7 @@ def new_session(request: SignedInRequest) -> HttpResponse:
     form = SessionForm(request.POST or None, initial=initial)
     if form.is_valid():
         with refusals_shown_on(form):
-            session = actions.create_session(actor=request.user, **form.session_fields())
+            session = create_session(SessionRequest(**form.session_fields()), actor=request.user)
             return go_to(request, session.get_absolute_url())
     return render_form(request, "sessions/form.html", {"form": form})
 
@@ -125,7 +136,7 @@ def share(request: SignedInRequest, key: str) -> HttpResponse:
         "session": session,
         "form": form,
         "grants": session.grants.select_related("user").order_by("id"),
-        "people": User.objects.filter(is_active=True).exclude(pk=session.owner_id)[:PEOPLE_OFFERED],
+        "people": User.objects.people().exclude(pk=session.owner_id)[:PEOPLE_OFFERED],
         "share_url": token and commands.share_url(request, session, token),
     }
     return render_form(request, "sessions/share.html", context)

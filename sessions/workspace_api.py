@@ -9,7 +9,7 @@ from ninja import Status
 
 from admin_policy.json_api import OkOut, Shape, Time, api_router
 from admin_policy.signin.requests import SignedInRequest, absolute_url
-from sessions import checkpoints, clipboard, diagnostics, messages, recording_views, recordings
+from sessions import checkpoints, clipboard, diagnostics, recording_views, recordings
 from sessions.access import Access, access_session
 from sessions.models import Checkpoint, Session
 from sessions.schemas import SessionEnvelope, SessionOut
@@ -50,15 +50,6 @@ class CheckpointEnvelope(SessionEnvelope):
 
 class DiagnosticsOut(SessionEnvelope):
     diagnostics: diagnostics.Diagnostics | diagnostics.NoDiagnostics
-
-
-class MessageIn(Shape):
-    message: str | None = None
-    enter: bool = True
-
-
-class DeliveredOut(SessionEnvelope):
-    delivered: bool = True
 
 
 class HitOut(Shape):
@@ -125,14 +116,6 @@ def paste_file(request: SignedInRequest, key: str) -> Status[clipboard.Pasted]:
         actor=request.user,
     )
     return Status(201, pasted)
-
-
-@router.post("/{key}/message", response=DeliveredOut)
-def send_message(request: SignedInRequest, key: str, body: MessageIn) -> DeliveredOut:
-    """It is submitted once, or a 409 says why it was not."""
-    session = access_session(request.user, key, need=Access.CONTROL)
-    messages.send_message(session, body.message, actor=request.user, enter=body.enter)
-    return DeliveredOut(session=SessionOut.fresh(session, request.user))
 
 
 @router.get("/{key}/recording")

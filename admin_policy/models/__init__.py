@@ -1,4 +1,12 @@
-from admin_policy.models.access import AllowEntry, ApiToken, FailedSignIn
+from admin_policy.models.access import (
+    AllowEntry,
+    ApiToken,
+    DeviceSignIn,
+    FailedSignIn,
+    Scope,
+    SshKey,
+    SshLink,
+)
 from admin_policy.models.base import Event, Numbered
 from admin_policy.models.history import AuditEvent, Change
 from admin_policy.models.notices import Notice, NotificationTarget
@@ -12,6 +20,7 @@ __all__ = [
     "AuditEvent",
     "Change",
     "Credential",
+    "DeviceSignIn",
     "Event",
     "FailedSignIn",
     "Notice",
@@ -22,5 +31,8 @@ __all__ = [
     "Reconciliation",
     "Repo",
     "Role",
+    "Scope",
+    "SshKey",
+    "SshLink",
     "User",
 ]

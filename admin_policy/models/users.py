@@ -25,6 +25,16 @@ class Provider(models.TextChoices):
     GITHUB = "github", "GitHub"
     PROXY = "proxy"
     DEV = "dev", "Development"
+    SERVICE = "service"
+
+
+class UserManager(BaseUserManager["User"]):
+    def people(self) -> models.QuerySet["User"]:
+        return self.filter(is_active=True).exclude(subject__startswith=f"{Provider.SERVICE}:")
+
+    def bootstrap(self) -> "User":
+        facts = {"login": "bootstrap", "role": Role.OWNER}
+        return self.get_or_create(subject=BOOTSTRAP_SUBJECT, defaults=facts)[0]
 
 
 class User(AbstractBaseUser):
@@ -57,7 +67,10 @@ class User(AbstractBaseUser):
     git_name = models.CharField(max_length=200, blank=True)
     git_email = models.EmailField(max_length=320, blank=True)
 
-    objects = BaseUserManager()
+    objects = UserManager()
+
+    agent_of = ""
+    """Not stored. The key of the session whose agent is acting for this person."""
 
     USERNAME_FIELD = "subject"
 

@@ -13,7 +13,6 @@ from admin_policy.entries import LOGIN
 from admin_policy.errors import BadInput, Forbidden, NotFound, Unauthorized
 from admin_policy.inputs import NOT_TEXT, clean_choice, clean_line
 from admin_policy.models import Provider, Role, User
-from admin_policy.models.users import BOOTSTRAP_SUBJECT
 from admin_policy.signin import attempts
 from admin_policy.signin.requests import is_local
 
@@ -32,10 +31,7 @@ def sign_in_with_token(request: HttpRequest, token: str) -> User:
     if NOT_TEXT.search(token) or not constant_time_compare(token.strip(), expected):
         attempts.note_failure(request, "bootstrap token")
         raise Unauthorized("invalid token")
-    facts = {"login": "bootstrap", "role": Role.OWNER}
-    return sign_in(
-        request, User.objects.get_or_create(subject=BOOTSTRAP_SUBJECT, defaults=facts)[0]
-    )
+    return sign_in(request, User.objects.bootstrap())
 
 
 def offers_dev_login(request: HttpRequest) -> bool:

@@ -8,7 +8,9 @@ from django.http import HttpRequest, HttpResponse
 
 from admin_policy.errors import Refusal
 from admin_policy.middleware import refusal_response
+from admin_policy.signin import proxy
 from admin_policy.signin.identity import NotSignedIn, SignInEnded, identify
+from admin_policy.signin.requests import has_own_credential
 
 
 class SignInMiddleware(AuthenticationMiddleware):
@@ -17,7 +19,10 @@ class SignInMiddleware(AuthenticationMiddleware):
     def process_request(self, request: HttpRequest) -> HttpResponse | None:  # type: ignore[override]
         request.user = AnonymousUser()
         try:
-            request.user = identify(request)
+            if has_own_credential(request):
+                proxy.asserted_user(request)  # A doubtful one is refused even here.
+            else:
+                request.user = identify(request)
         except NotSignedIn:
             pass
         except Refusal as refusal:

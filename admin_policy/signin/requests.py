@@ -8,6 +8,9 @@ from admin_policy.errors import Forbidden
 from admin_policy.models import User
 from admin_policy.origins import LOOPBACK_HOSTS, is_loopback, origin_of
 
+PROGRAMS_ROUTES = tuple(
+    f"/api/{name}/" for name in ("ssh", "agent", "openclaw", "provision", "native", "connector")
+)
 FORWARDING_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Via")
 
 
@@ -17,14 +20,37 @@ class SignedInRequest(HttpRequest):
     user: User
 
 
+def bearer_of(request: HttpRequest) -> str:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+def has_own_credential(request: HttpRequest) -> bool:
+    """These routes are for programs. A cookie, or a proxy's word, gets nobody in."""
+    return request.path_info.startswith(PROGRAMS_ROUTES)
+
+
 def own_origin(request: HttpRequest) -> str:
     return origin_of(f"{request.scheme}://{request.get_host()}")
 
 
 def absolute_url(request: HttpRequest, path: str = "") -> str:
     """For a link that other people will open. With no path, the root of the site."""
-    origin = origin_of(settings.PUBLIC_URL) or own_origin(request)
+    by_unix_socket = "REMOTE_ADDR" not in request.META
+    origin = own_site() if settings.PUBLIC_URL or by_unix_socket else own_origin(request)
     return origin + (path or get_script_prefix().rstrip("/"))
+
+
+def own_site() -> str:
+    """Our origin, where there is no request to tell it: the public one, or where `up` listens."""
+    listening_at = settings.DATA_DIR.run_file("url")
+    return origin_of(
+        settings.PUBLIC_URL or (listening_at.read_text() if listening_at.exists() else "")
+    )
+
+
+def socket_url(request: HttpRequest, path: str) -> str:
+    return absolute_url(request, path).replace("http", "ws", 1)
 
 
 def changes_something(request: HttpRequest) -> bool:
@@ -42,7 +68,7 @@ def require_own_origin(request: HttpRequest) -> None:
 
 def is_local(request: HttpRequest) -> bool:
     return (
-        request.META.get("REMOTE_ADDR") in LOOPBACK_HOSTS
+        request.META.get("REMOTE_ADDR", "localhost") in LOOPBACK_HOSTS  # A Unix socket has none.
         and is_loopback(own_origin(request))
         and not any(header in request.headers for header in FORWARDING_HEADERS)
     )

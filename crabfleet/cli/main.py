@@ -90,3 +90,7 @@ def install_agents(
     with explained():
         for line in supervisor.install_agents(DataDir.locate(data_dir), names):
             typer.echo(line)
+
+
+def main() -> None:
+    app()

@@ -23,6 +23,7 @@ class SessionFiles:
         self.log = root / "keeper.log"
         self.viewers_socket = root / "viewers.sock"
         self.control_socket = root / "control.sock"
+        self.runner_socket = root / "runner.sock"
         self.door = root / "door.sock"
         """Where the guest takes errands."""
         self.etc = root / "etc"

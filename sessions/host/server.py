@@ -11,10 +11,12 @@ from admin_policy.git import GitError, end_running_commands
 from sessions.host import diffs, merging, mirrors, removal, saved_work
 from sessions.host.machine import Machine
 from sessions.host.paths import WorkspaceFiles
+from sessions.host.probe import NoSandbox, find_bubblewrap
 from sessions.host.steward import Steward
 from sessions.wire import unix
 from sessions.wire.orders import (
     Call,
+    CheckSandbox,
     Compare,
     Discard,
     Merge,
@@ -71,11 +73,14 @@ class Host:
 
     async def _run_steward(self, session_id: str, steward: Steward) -> None:
         try:
-            await steward.run()
+            is_wanted_again = await steward.run()
         except Exception:
             logger.exception("Lost track of %s; the next reconciliation picks it up", session_id)
+            is_wanted_again = False
         finally:
             del self._stewards[session_id]
+        if is_wanted_again:
+            self._sync([session_id])
 
     async def _dismiss_stewards(self) -> None:
         tasks = [task for _, task in self._stewards.values()]
@@ -91,7 +96,7 @@ class Host:
                     reply = Reply(
                         text=await self._carry_out(Request.model_validate_json(line).call)
                     )
-                except GitError as error:
+                except (GitError, NoSandbox) as error:
                     reply = Reply(error=str(error))
                 writer.write(reply.model_dump_json().encode())
                 await writer.drain()
@@ -110,6 +115,8 @@ class Host:
                 mirrors.workflow_on, machine.files.mirror(call.mirror), branch
             )
             return source.model_dump_json()
+        if isinstance(call, CheckSandbox):
+            return str(await asyncio.to_thread(find_bubblewrap))
         if isinstance(call, PruneCaches):
             await asyncio.to_thread(removal.prune_caches, machine.data, call.unused_since)
             return ""

@@ -14,6 +14,7 @@ import socket
 import time
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 import psutil
 
@@ -67,7 +68,8 @@ class Steward:
         """Stop on the host's own authority, with no word from web."""
         self._steer(Steering(stop=True))
 
-    async def run(self) -> None:
+    async def run(self) -> bool:
+        """Returns whether it is wanted again, as a runner's session can be as soon as it ends."""
         self._files.root.mkdir(exist_ok=True)
         self.sync()
         try:
@@ -80,8 +82,14 @@ class Steward:
             self.saved.set()
         await self._hand_in_chapters()
         await self._machine.web.report(report)
+        is_wanted_again = self._order_wanted.is_set() and self._is_relayed()
         if report.result or not self._files.job.exists():
             shutil.rmtree(self._files.root)
+        return is_wanted_again
+
+    def _is_relayed(self) -> bool:
+        path = self._files.job
+        return path.exists() and read_message(path, Job).source != "sandbox"
 
     async def _see_through(self) -> Report:
         files = self._files
@@ -119,6 +127,9 @@ class Steward:
 
     async def _prepare(self) -> None:
         order = await self._current_order()
+        if order.job.source != "sandbox":
+            write_message(self._files.job, order.job)
+            return
         while not order.started and psutil.virtual_memory().available >> 20 < order.reserve_mb:
             await self._machine.web.report(Report(session_id=self._id, short_of_memory=True))
             await asyncio.sleep(
@@ -132,7 +143,8 @@ class Steward:
         """Follow the session's keeper to its end, starting one if none is alive."""
         process = None
         if not unix.is_locked(self._files.lock):
-            process = launch_keeper(self._machine.data, self._id, await self._machine.bubblewrap())
+            bwrap = Path() if self._is_relayed() else await self._machine.bubblewrap()
+            process = launch_keeper(self._machine.data, self._id, bwrap)
         with (
             suppress(EOFError, ConnectionError),
             unix.connect(self._files.control_socket, socket.SOCK_SEQPACKET) as keeper,
@@ -147,6 +159,7 @@ class Steward:
         base_branch = read_message(self._files.job, Job).base_branch
         gateway: asyncio.Server | None = None
         self._keeper = keeper
+        self._say_where_the_terminal_is()
         try:
             while True:
                 try:
@@ -177,7 +190,8 @@ class Steward:
             assert self._report
             spending, told = self.ledger.spending(told)
             news = {"spending": spending, **self.ledger.findings()}
-            await self._machine.web.report(self._report.model_copy(update=news))
+            if not await self._machine.web.report(self._report.model_copy(update=news)):
+                self.sync()
             if not self._spending_judged.is_set() and not self._report_wanted.is_set():
                 await self._fetch_order()
                 self._spending_judged.set()
@@ -204,6 +218,16 @@ class Steward:
         if order:
             self._order, self._order_expires = order, time.monotonic() + ORDER_LIFETIME
             self._has_order.set()
+            self._say_where_the_terminal_is()
+
+    def _say_where_the_terminal_is(self) -> None:
+        if self._order and self._order.terminal:
+            self._tell_keeper({"terminal": self._order.terminal.model_dump()})
+
+    def _tell_keeper(self, message: dict[str, object]) -> None:
+        if self._keeper:
+            with suppress(OSError):
+                packets.send(self._keeper, message)
 
     def _steer(self, steering: Steering) -> None:
         path = self._files.steering
@@ -214,9 +238,7 @@ class Steward:
             self._stop_wanted.set()
         if steering != current and self._files.root.exists():
             write_message(path, steering)
-            if self._keeper:
-                with suppress(OSError):
-                    packets.send(self._keeper, {})
+            self._tell_keeper({})
 
     async def _current_order(self) -> Order:
         await self._has_order.wait()
@@ -230,9 +252,7 @@ class Steward:
     def note_refusal(self, reason: str) -> None:
         self.ledger.note_refusal(reason)
         self._report_wanted.set()
-        if self._keeper:
-            with suppress(OSError):
-                packets.send(self._keeper, {"refused": reason})
+        self._tell_keeper({"refused": reason})
 
     async def egress(self, *, fresh: bool = False) -> Egress:
         """Keys are refreshed in the background, so that the agent goes on while web is away."""

@@ -35,8 +35,9 @@ class Web:
         response = await self._call("GET", session_id)
         return Order.model_validate_json(response.content) if response.is_success else None
 
-    async def report(self, report: Report) -> None:
-        await self._call("POST", report.session_id, report.model_dump_json())
+    async def report(self, report: Report) -> bool:
+        """False if web has no more use for the session's keeper."""
+        return (await self._call("POST", report.session_id, report.model_dump_json())).is_success
 
     async def _call(self, method: str, session_id: str, content: str = "") -> httpx.Response:
         while True:

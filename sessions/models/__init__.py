@@ -1,5 +1,6 @@
 from sessions.models.agents import AgentPreferences, AgentProfile, ChatGptPlan, McpServer, Skill
 from sessions.models.history import Archive, Checkpoint
+from sessions.models.integrations import ActionsWork, AdapterWorkspace, ServiceRequest
 from sessions.models.limits import SandboxLimits
 from sessions.models.recordings import Chapter, ChapterText
 from sessions.models.sessions import (
@@ -7,6 +8,7 @@ from sessions.models.sessions import (
     LIVE,
     STARTING,
     UNFINISHED,
+    Backend,
     Grant,
     Runtime,
     Session,
@@ -25,9 +27,12 @@ __all__ = [
     "LIVE",
     "STARTING",
     "UNFINISHED",
+    "ActionsWork",
+    "AdapterWorkspace",
     "AgentPreferences",
     "AgentProfile",
     "Archive",
+    "Backend",
     "ChangedFile",
     "Chapter",
     "ChapterText",
@@ -39,6 +44,7 @@ __all__ = [
     "Runtime",
     "SandboxLimits",
     "SavedWork",
+    "ServiceRequest",
     "Session",
     "SessionEvent",
     "SessionQuerySet",

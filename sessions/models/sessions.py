@@ -10,12 +10,22 @@ from django.utils import timezone
 from admin_policy.models import Event, Numbered, Repo, User
 from sessions.agents import program_of
 
+ACTIONS_RUNTIME = "github_actions"
+OPENCLAW = "service:openclaw"
 SLOW_START = timedelta(minutes=15)
 
 
 class Runtime(models.TextChoices):
     CONTAINER = "container"
     CRABBOX = "crabbox"
+
+
+class Backend(models.TextChoices):
+    """What really runs a session."""
+
+    SANDBOX = "sandbox"
+    ADAPTER = "adapter"
+    ACTIONS = "actions", "GitHub Actions"
 
 
 class Status(models.TextChoices):
@@ -41,7 +51,8 @@ UNFINISHED = (*ACTIVE, Status.STOPPING)
 class WorkspaceQuerySet(models.QuerySet["Workspace"]):
     def with_nothing_to_lose(self) -> "WorkspaceQuerySet":
         """Upstream has all that was made there. A checkpoint may hold work that is nowhere else."""
-        ran = Session.objects.filter(workspace=OuterRef("pk")).exclude(started_at=None)
+        here = Session.objects.filter(workspace=OuterRef("pk"), backend=Backend.SANDBOX)
+        ran = here.exclude(started_at=None)
         head = F("saved_work__head_commit")
         safe = Session.objects.filter(
             Q(saved_work__already_pushed=True) | Q(workspace__pushed_commit=head)
@@ -93,6 +104,9 @@ class Workspace(models.Model):
 class SessionQuerySet(models.QuerySet["Session"]):
     def visible_to(self, user: User) -> "SessionQuerySet":
         """Each comes with `granted_role`, for `access_level`."""
+        if user.agent_of:  # Itself, and the children that it made.
+            itself, its_own = Session.pk_for(user.agent_of), f"session:{user.agent_of}"
+            return self.filter(Q(pk=itself) | Q(parent=itself, created_by=its_own), removed=False)
         grants = Grant.objects.unexpired().filter(user=user)
         sessions = self.filter(removed=False).annotate(
             granted_role=Subquery(grants.filter(session=OuterRef("pk")).values("role"))
@@ -119,9 +133,15 @@ class SessionQuerySet(models.QuerySet["Session"]):
             "controller",
             "control_requested_by",
             "archive",
+            "adapter",
+            "actions_work",
         )
         return related.defer(
-            "prompt", "hand_back_message", "saved_work__validation_log", "saved_work__review"
+            "adapter__payload",
+            "prompt",
+            "hand_back_message",
+            "saved_work__validation_log",
+            "saved_work__review",
         )
 
 
@@ -132,7 +152,22 @@ class Session(Numbered):
     workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="sessions")
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     root = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
-    runtime = models.CharField(max_length=20, choices=Runtime, default=Runtime.CONTAINER)
+    created_by = models.CharField(
+        max_length=240, blank=True, help_text="A service or `session:<key>`. Empty for a person."
+    )
+    patron = models.ForeignKey(
+        "self",
+        models.PROTECT,
+        null=True,
+        related_name="+",
+        help_text="For one that an agent made: the session whose rights and budget it shares.",
+    )
+    in_room = models.BooleanField(default=False, help_text="The service API can reach it.")
+    admission_closed = models.BooleanField(default=False, help_text="Its room takes no more.")
+    runtime = models.CharField(max_length=20, default=Runtime.CONTAINER)
+    backend = models.CharField(max_length=10, choices=Backend, default=Backend.SANDBOX)
+    lifetime_seconds = models.PositiveIntegerField(null=True, help_text="If not the usual.")
+    sealed_github_token = models.TextField(blank=True)
     profile = models.CharField(max_length=120, default="default")
     agent = models.CharField(max_length=40, default="codex")
     model = models.CharField(max_length=120, blank=True, help_text="Empty leaves it to the agent.")
@@ -195,6 +230,9 @@ class Session(Numbered):
 
     objects = SessionQuerySet.as_manager()
 
+    is_embedded = False
+    """Not stored. It was fetched with an embed ticket."""
+
     class Meta:
         indexes = [
             models.Index(fields=["status"]),
@@ -239,6 +277,14 @@ class Session(Numbered):
         return not self.command or program_of(self.command) == self.agent
 
     @property
+    def is_sandboxed(self) -> bool:
+        return self.backend == Backend.SANDBOX
+
+    @property
+    def creator(self) -> str:
+        return self.created_by or self.owner.actor
+
+    @property
     def has_lease(self) -> bool:
         return bool(self.control_expires_at and self.control_expires_at > timezone.now())
 
@@ -247,15 +293,24 @@ class Session(Numbered):
         if self.status in (Status.FAILED, Status.PENDING_ADAPTER):
             return self.problem
         if self.status == Status.STOPPING:
-            return "It is saving its work and stopping."
+            saving = "It is saving its work and stopping."
+            return saving if self.is_sandboxed else "The adapter has yet to release its workspace."
         if self.status == Status.PROVISIONING and self.problem:
             return self.problem
+        if (
+            self.status == Status.PROVISIONING
+            and self.expires_at
+            and self.expires_at < timezone.now()
+        ):
+            return "Its time ran out before it had started."
         if self.status == Status.PROVISIONING and timezone.now() - self.updated_at > SLOW_START:
             return "It has been starting for more than 15 minutes."
         if self.is_live and self.expiring:
             return "It ends soon, unless it is extended."
         if self.is_live and self.activity == "paused":
             return self.problem
+        if self.is_live and self.quiet and self.backend == Backend.ACTIONS:
+            return "Its runner has said nothing for more than 3 minutes."
         if self.is_live and self.quiet:
             return "The agent has printed nothing for more than 5 minutes."
         return ""
@@ -263,6 +318,17 @@ class Session(Numbered):
 
 class SessionEvent(Event):
     session = models.ForeignKey(Session, models.CASCADE, related_name="events")
+    key = models.CharField(max_length=240, blank=True, help_text="Set for a structured event.")
+    type = models.CharField(max_length=120, default="message")
+    payload = models.JSONField(null=True)
+    size = models.PositiveIntegerField(default=0, help_text="Of a structured event, in bytes.")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["session", "key"], condition=~Q(key=""), name="one_event_per_key"
+            )
+        ]
 
 
 class GrantQuerySet(models.QuerySet["Grant"]):

@@ -22,13 +22,13 @@ UNLIMITED = 10**9
 class Job:
     session_id: str
     workspace: str
-    mirror: str
-    base_branch: str
+    mirror: str = ""
+    base_branch: str = ""
     """Empty until the host has looked up the repo's default branch."""
-    work_branch: str
-    commit_message: str
-    author_name: str
-    author_email: str
+    work_branch: str = ""
+    commit_message: str = ""
+    author_name: str = ""
+    author_email: str = ""
     prompt: str = ""
     command: str = ""
     """What to run on the terminal. With none, the agent works on the prompt unattended."""
@@ -58,6 +58,10 @@ class Job:
     cache: str = ""
     """Names the package cache, which one person's sessions in one repo share."""
     origin: str = ""
+    source: Literal["sandbox", "runner", "adapter"] = "sandbox"
+    """Where its terminal is. For the last two there is no workspace on this machine."""
+    elapsed: float = 0
+    """Seconds of the session that went by under earlier keepers."""
     git_aliases: dict[str, str] = field(default_factory=dict)
     """Addresses of repos, and those at which the gateway serves them."""
 

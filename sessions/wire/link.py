@@ -4,6 +4,7 @@ A keeper outlives upgrades, so both ends ignore types that they do not know, and
 that an older keeper cannot ignore needs a new VERSION.
 """
 
+import json
 from collections.abc import Iterator
 from struct import Struct
 from typing import Final
@@ -21,6 +22,7 @@ SUBMIT: Final = 6  # Input that is a whole line: any Ctrl-Us, the text, and its 
 MESSAGE: Final = 7  # Text for the agent, to be submitted once or not at all.
 DRAFT: Final = 8  # The same, with no Enter.
 READ: Final = 9  # Asks for a TRANSCRIPT.
+REACH: Final = 20  # Asks that an adapter's terminal be dialled. Answered as input is.
 
 # From the keeper.
 OUTPUT: Final = 10
@@ -30,6 +32,13 @@ SIZE: Final = 13  # cols, rows; both 0 while the output is plain text that suits
 CLOSED: Final = 14  # The reason.
 PRESENCE: Final = 15  # JSON: who is watching and typing.
 TRANSCRIPT: Final = 16  # JSON: the `screen` with its scrollback, and the `dialogue`.
+UNKNOWN: Final = 17  # In place of ACCEPTED or REJECTED: why nobody can say.
+EVENT: Final = 18  # JSON, for the client as it is.
+DROPPED: Final = 19  # The far end closed, though the session goes on: its code, and its reason.
+
+# Web speaks for a runner in the same types, the other way round, and OPEN carries its generation.
+REPLACED: Final = "runner replaced"
+ACK_TIMED_OUT: Final = "input acknowledgement timed out"
 
 # Viewers acknowledge in steps of this size: smaller counts would only wake the keeper for nothing.
 ACK_STEP: Final = 16 * 1024
@@ -37,6 +46,10 @@ ACK_STEP: Final = 16 * 1024
 
 def pack(kind: int, payload: bytes = b"") -> bytes:
     return HEAD.pack(kind, len(payload)) + payload
+
+
+def event(**fields: object) -> bytes:
+    return pack(EVENT, json.dumps(fields).encode())
 
 
 class Decoder:

@@ -58,6 +58,7 @@ class Egress(BaseModel):
     registry_mirrors: dict[str, str]
     pause_reason: str = ""
     """Why the model is not to be called for now."""
+    agent_token: str = Field(default="", repr=False)
     hosts: list[str] = []
     networks: list[str] = []
     """Private addresses that an owner has named."""
@@ -66,6 +67,15 @@ class Egress(BaseModel):
     push: PushAccess | None = None
     github: GitHubAccess | None = None
     mcp_servers: dict[str, McpAccess] = {}
+
+
+class RemoteTerminal(BaseModel):
+    """How a keeper reaches an adapter's terminal. It is told over its socket, never on disk."""
+
+    url: str = Field(repr=False)
+    headers: dict[str, str] = Field(repr=False)
+    ids: list[str]
+    """These are removed from what the adapter says."""
 
 
 class Order(BaseModel):
@@ -80,6 +90,7 @@ class Order(BaseModel):
     steering: Steering
     remote: Remote
     egress: Egress
+    terminal: RemoteTerminal | None = None
     reserve_mb: int = 0
     """It does not start while the machine has less memory available."""
     started: bool
@@ -256,7 +267,13 @@ class PruneCaches(BaseModel):
     unused_since: float
 
 
-Call = Sync | Push | Compare | ReadDiff | ReadWorkflow | Merge | Discard | PruneCaches
+class CheckSandbox(BaseModel):
+    kind: Literal["check_sandbox"] = "check_sandbox"
+
+
+Call = (
+    CheckSandbox | Sync | Push | Compare | ReadDiff | ReadWorkflow | Merge | Discard | PruneCaches
+)
 
 
 class Request(BaseModel):

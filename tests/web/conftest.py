@@ -60,7 +60,7 @@ class Host(Client):
     def report(self, session, **fields):
         body = Report(session_id=session, **fields).model_dump_json()
         assert (
-            self.post(f"/internal/sessions/{session}", body, "application/json").status_code == 204
+            self.post(f"/internal/sessions/{session}", body, "application/json").status_code in (204, 410)
         )
 
     def beat(self, session, **fields):

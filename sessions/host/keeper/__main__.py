@@ -24,14 +24,22 @@ async def main(
 ) -> None:
     sign_lock(int(lock))
     data = DataDir(Path(root))
-    job = read_message(SessionFiles(data, session_id).job, Job)
-    stage = Stage(Sandbox(data, job), Path(bwrap))
+    files = SessionFiles(data, session_id)
+    job = read_message(files.job, Job)
+    if job.source == "sandbox":
+        stage = Stage(Sandbox(data, job), Path(bwrap))
+        hub, line, work = stage.hub, stage.control, keep(stage)
+    else:
+        from sessions.host.keeper.relayed.relay import Relay
+
+        relay = Relay(files, job)
+        hub, line, work = relay.hub, relay.control, relay.keep()
     await asyncio.get_running_loop().create_unix_server(
-        lambda: Viewer(stage.hub), sock=socket.socket(fileno=int(viewers)), backlog=1024
+        lambda: Viewer(hub), sock=socket.socket(fileno=int(viewers)), backlog=1024
     )
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(stage.control.serve(socket.socket(fileno=int(control))))
-        await keep(stage)
+        tasks.create_task(line.serve(socket.socket(fileno=int(control))))
+        await work
         os._exit(0)  # The host is waiting, and everything is on disk.
 
 

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
+from typing import Any
 
 from sessions.host.paths import SessionFiles, read_message
 from sessions.wire import packets
@@ -16,12 +17,17 @@ HEARTBEAT_SECONDS = 10
 
 class Control:
     def __init__(
-        self, files: SessionFiles, status: Callable[[], Status], explain: Callable[[str], None]
+        self,
+        files: SessionFiles,
+        status: Callable[[], Status],
+        explain: Callable[[str], None] | None = None,
     ) -> None:
         self._files = files
         self._status = status
         self._explain = explain
         self.steering = read_message(files.steering, Steering)
+        self.terminal: dict[str, Any] = {}
+        """How to reach an adapter's terminal. It holds a token, so it is never on disk."""
         self._hosts: set[socket.socket] = set()
         self._gateway: list[int] = []
         self._last_sent: Status | None = None
@@ -59,7 +65,8 @@ class Control:
                     self._nudged.set()
                     self._nudged.clear()
                     message, _ = await packets.receive(host)
-                    if "refused" in message:
+                    self.terminal = message.get("terminal", self.terminal)
+                    if self._explain and "refused" in message:
                         self._explain(message["refused"])
             finally:
                 self._hosts.discard(host)

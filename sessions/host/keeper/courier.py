@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from sessions.host.keeper.source import NOT_TAKING_INPUT, Undelivered
+
 if TYPE_CHECKING:
     from sessions.host.keeper.hub import Hub
 
@@ -20,11 +22,8 @@ ENDING_LENGTH = 16
 # What agents show in place of a long paste.
 FOLDED_PASTE = re.compile(r"\[paste", re.IGNORECASE)
 NOT_A_LETTER = re.compile(r"[\s│┃▌▏]")
+CHANGED_HANDS = "another program took the terminal before the input reached it"
 IN_DIALOG = "the agent is waiting for an answer in a dialog; attach, and answer that first"
-
-
-class Undelivered(Exception):
-    pass
 
 
 class Courier:
@@ -41,12 +40,14 @@ class Courier:
             if not screen.takes_pastes:
                 await self._type(text.encode() + b"\r" * enter)
                 return
-            before = self._mentions(text)
+            before, generation = self._mentions(text), hub.generation
             await self._type(b"\x1b[200~%s\x1b[201~" % text.encode())
             if not await self._until(lambda: self._mentions(text) > before, SHOWN_SECONDS):
                 raise Undelivered("the program did not show the text, so Enter was not pressed")
             if enter:
                 await asyncio.sleep(SETTLE_SECONDS if hub.runs_agent else 0)
+                if generation != hub.generation:
+                    raise Undelivered(CHANGED_HANDS)
                 await self._type(b"\r")
 
     def _mentions(self, text: str) -> int:
@@ -58,11 +59,17 @@ class Courier:
         hub = self._hub
         if hub.activity.is_in_dialog(hub.screen.title):
             raise Undelivered(IN_DIALOG)
-        written: asyncio.Future[bool] = asyncio.Future()
-        hub.type(keys, written.set_result)
+        failure: asyncio.Future[Undelivered | None] = asyncio.Future()
+
+        def note(delivered: bool | None, why: str = NOT_TAKING_INPUT, /) -> None:
+            failure.set_result(
+                None if delivered else Undelivered(why, for_certain=delivered is False)
+            )
+
+        hub.type(keys, note)
         hub.activity.note_input(b"")
-        if not await written:
-            raise Undelivered("the terminal is not taking input")
+        if cause := await failure:
+            raise cause
 
     async def _until(self, condition: Callable[[], bool], seconds: float) -> bool:
         deadline = time.monotonic() + seconds

@@ -2,15 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 
 from sessions.host.keeper.activity import ActivityWatch
 from sessions.host.keeper.courier import Courier
 from sessions.host.keeper.dialogue import Dialogue
 from sessions.host.keeper.presence import Presence
-from sessions.host.keeper.pty import Pty
 from sessions.host.keeper.recorder import Recorder
 from sessions.host.keeper.screen import Screen
+from sessions.host.keeper.source import Receipt, Source
 from sessions.host.keeper.viewer import Viewer
 from sessions.host.paths import SessionFiles
 from sessions.wire import link
@@ -29,7 +28,7 @@ class Hub:
         self.presence = Presence()
         self.has_had_input = self.runs_agent = False
         self._viewers: set[Viewer] = set()
-        self._pty: Pty | None = None
+        self.source: Source | None = None
         self._interactive = False
         self._patience: asyncio.TimerHandle | None = None
 
@@ -40,14 +39,22 @@ class Hub:
     def picture(self) -> bytes:
         return self.screen.snapshot() if self._interactive else self.screen.flowing_text()
 
-    def connect(self, master: int) -> None:
-        self._pty = Pty(master, self.publish)
-        self._pty.resize(*self.screen.size)
+    @property
+    def has_viewers(self) -> bool:
+        return bool(self._viewers)
+
+    @property
+    def generation(self) -> str:
+        return self.source.generation if self.source else ""
+
+    def connect(self, source: Source) -> None:
+        self.source = source
+        source.resize(*self.screen.size)
 
     def disconnect(self) -> None:
-        if pty := self._pty:
-            self._pty = None
-            pty.close()
+        if source := self.source:
+            self.source = None
+            source.close()
 
     def begin_interactive(self, *, is_agent: bool) -> None:
         """A program is about to use the terminal, so its size and its input now matter."""
@@ -56,8 +63,8 @@ class Hub:
             viewer.redraw()
 
     def end_interactive(self) -> None:
-        if self._pty:
-            self._pty.drain()
+        if self.source:
+            self.source.drain()
         self.publish(self.screen.modes_off())
         self._interactive = self.runs_agent = False
         for viewer in self._viewers:
@@ -77,25 +84,35 @@ class Hub:
         self.activity.last_output_at = time.monotonic()
         self.pace()
 
-    def type(self, data: bytes, done: Callable[[bool], None]) -> None:
-        if self._pty and self._interactive:
-            self._pty.write(data, done)
+    def type(self, data: bytes, done: Receipt) -> None:
+        if self.source and self._interactive:
+            self.source.write(data, done)
             self.has_had_input = True
         else:
             done(False)
 
     def resize(self, cols: int, rows: int) -> None:
-        if (cols, rows) == self.screen.size:
+        if (cols, rows) == self.screen.size or (self.source and not self.source.is_resizable):
             return
         self.screen.resize(cols, rows)
         self.recorder.note_size()
-        if self._pty:
-            self._pty.resize(cols, rows)
+        if self.source:
+            self.source.resize(cols, rows)
         for viewer in self._viewers:
             viewer.show_size()
 
     def join(self, viewer: Viewer) -> None:
         self._viewers.add(viewer)
+        if greeting := self.source and self.source.greeting():
+            viewer.tell(greeting)
+
+    def tell(self, news: bytes) -> None:
+        for viewer in self._viewers:
+            viewer.tell(news)
+
+    def drop_viewers(self, code: int, reason: str) -> None:
+        for viewer in list(self._viewers):
+            viewer.close(reason, code)
 
     def leave(self, viewer: Viewer) -> None:
         self._viewers.discard(viewer)
@@ -109,8 +126,8 @@ class Hub:
                 waiting = not viewer.has_room
                 if not waiting:
                     break
-        if self._pty:
-            self._pty.set_reading(not waiting)
+        if self.source:
+            self.source.set_reading(not waiting)
         if waiting and self._patience is None:
             self._patience = asyncio.get_running_loop().call_later(PATIENCE, self._stop_waiting)
         elif self._patience and not waiting:
@@ -130,5 +147,5 @@ class Hub:
         self.pace()
 
     def _answer_query(self, reply: bytes) -> None:
-        if self._pty and self._interactive:
-            self._pty.write(reply)
+        if self.source and self.source.answers_queries and self._interactive:
+            self.source.write(reply)

@@ -8,13 +8,17 @@ import termios
 from collections import deque
 from collections.abc import Callable
 
+from sessions.host.keeper.source import Receipt, Source
+
 # The first output after input or quiet goes out at once; more is gathered up to these limits.
 GATHER_SECONDS = 0.002
 GATHER_BYTES = 64 * 1024
 MAX_WAITING_REPLIES = 64
 
 
-class Pty:
+class Pty(Source):
+    answers_queries = True
+
     def __init__(self, master: int, publish: Callable[[bytes], None]) -> None:
         os.set_blocking(master, False)
         self._master = master
@@ -24,7 +28,7 @@ class Pty:
         self._timer: asyncio.TimerHandle | None = None
         self._gather_until = 0.0
         self._reading = False
-        self._unwritten: deque[tuple[memoryview, Callable[[bool], None] | None]] = deque()
+        self._unwritten: deque[tuple[memoryview, Receipt | None]] = deque()
         self.set_reading(True)
 
     def set_reading(self, reading: bool) -> None:
@@ -38,7 +42,7 @@ class Pty:
     def resize(self, cols: int, rows: int) -> None:
         fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("HHHH", rows, cols, 0, 0))
 
-    def write(self, data: bytes, done: Callable[[bool], None] | None = None) -> None:
+    def write(self, data: bytes, done: Receipt | None = None) -> None:
         """Queue input. `done` learns whether all of it reached the terminal."""
         if done is None and len(self._unwritten) >= MAX_WAITING_REPLIES:
             return  # A program that asks questions and never reads gets no more answers.

@@ -16,6 +16,7 @@ from sessions.agents import AGENTS, narration
 from sessions.agents.command import CommandAgent
 from sessions.host.keeper.control import Control
 from sessions.host.keeper.hub import Hub
+from sessions.host.keeper.pty import Pty
 from sessions.host.keeper.sandboxed import Guest, SandboxError
 from sessions.host.keeper.unattended import LAST_WORDS_SECONDS, read_lines
 from sessions.host.keeper.watchdog import Breach, Watchdog
@@ -71,7 +72,7 @@ class Stage:
     async def open_sandbox(self, *, read_only: bool = False) -> AsyncIterator[Guest]:
         try:
             async with Guest(self.sandbox, self.bwrap, read_only=read_only) as guest:
-                self.hub.connect(guest.terminal)
+                self.hub.connect(Pty(guest.terminal, self.hub.publish))
                 self.hub.activity.listen(guest.hooks, self._note_speech)
                 self.control.offer_gateway(guest.gateway)
                 guard = asyncio.create_task(self._guard(guest))

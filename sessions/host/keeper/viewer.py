@@ -4,10 +4,10 @@ import asyncio
 import json
 import re
 from collections import deque
-from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
-from sessions.host.keeper.courier import Undelivered
+from sessions.host.keeper.courier import CHANGED_HANDS
+from sessions.host.keeper.source import NOT_TAKING_INPUT, Receipt, Undelivered
 from sessions.wire import link
 from sessions.wire.frames import COUNT, SIZE
 
@@ -42,7 +42,7 @@ class Viewer(asyncio.BufferedProtocol):
         self._skipping = False
         self._receipts = b""
         self._receipt_timer: asyncio.TimerHandle | None = None
-        self._held: deque[tuple[int, bytes]] = deque()
+        self._held: deque[tuple[int, bytes, str]] = deque()
         self.sets_pace = True
 
     @property
@@ -54,7 +54,7 @@ class Viewer(asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._hub.leave(self)
-        self._hub.presence.leave(self._tell)
+        self._hub.presence.leave(self.tell)
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._inbound
@@ -66,13 +66,15 @@ class Viewer(asyncio.BufferedProtocol):
                     self._hold(kind, payload)
                 else:
                     self._type(kind, payload, self._give_receipt)
+            elif kind == link.REACH:
+                self._hold(kind, payload)
             elif kind == link.ACK:
                 self._acknowledge(COUNT.unpack(payload)[0])
             elif kind == link.RESIZE:
                 self._hub.resize(*SIZE.unpack(payload))
             elif kind == link.NAME:
                 self._name = payload.decode()
-                self._hub.presence.arrive(self._tell, self._name)
+                self._hub.presence.arrive(self.tell, self._name)
             elif kind == link.OPEN:
                 self._open(payload[0], payload[1:])
             elif kind == link.READ:
@@ -80,7 +82,7 @@ class Viewer(asyncio.BufferedProtocol):
                 parts = {"screen": screen, "dialogue": self._hub.dialogue.text()}
                 self._send(link.pack(link.TRANSCRIPT, json.dumps(parts).encode()))
 
-    def _type(self, kind: int, payload: bytes, done: Callable[[bool], None]) -> None:
+    def _type(self, kind: int, payload: bytes, done: Receipt) -> None:
         keys = payload if kind == link.INPUT else self._hub.screen.keys_to_submit(payload)
         self._hub.type(keys, done)
         if not keys.startswith(NOT_TYPING):
@@ -93,23 +95,31 @@ class Viewer(asyncio.BufferedProtocol):
 
     def _hold(self, kind: int, payload: bytes) -> None:
         """A message takes a while, and later input must neither overtake it nor its receipt."""
-        self._held.append((kind, payload))
+        self._held.append((kind, payload, self._hub.generation))
         if len(self._held) == 1:
             self._passing_on = asyncio.create_task(self._pass_on_held())
 
     async def _pass_on_held(self) -> None:
         while self._held:
-            kind, payload = self._held[0]
-            if kind in MESSAGES or self._is_message(payload):
-                text = payload.decode(errors="replace").rstrip()
-                try:
-                    await self._hub.courier.deliver(text, enter=kind != link.DRAFT)
-                    self._give_receipt(True)
-                except Undelivered as cause:
-                    self._give_receipt(False, str(cause))
-            else:
-                self._type(kind, payload, self._give_receipt)
+            try:
+                await self._pass_on(*self._held[0])
+            except Undelivered as cause:
+                self._give_receipt(False if cause.for_certain else None, str(cause))
             self._held.popleft()
+
+    async def _pass_on(self, kind: int, payload: bytes, generation: str) -> None:
+        hub = self._hub
+        if kind != link.REACH and generation != hub.generation:
+            raise Undelivered(CHANGED_HANDS)
+        if kind not in (link.REACH, *MESSAGES) and not self._is_message(payload):
+            self._type(kind, payload, self._give_receipt)
+            return
+        if hub.source:
+            await hub.source.reach()
+        if kind != link.REACH:
+            text = payload.decode(errors="replace").rstrip()
+            await hub.courier.deliver(text, enter=kind != link.DRAFT)
+        self._give_receipt(True)
 
     def show(self, message: bytes, length: int) -> None:
         """Send a packed OUTPUT message of `length` terminal bytes, unless too far behind."""
@@ -133,11 +143,13 @@ class Viewer(asyncio.BufferedProtocol):
             piece = picture[start : start + SNAPSHOT_PIECE]
             self.show(link.pack(link.OUTPUT, piece), len(piece))
 
-    def close(self, reason: str) -> None:
+    def close(self, reason: str, code: int = 0) -> None:
+        """With a code, it is the far end that closed."""
         if self._skipping:  # Its last chance to see how the output ended.
             self._skipping, self._undrawn = False, 0
             self.redraw()
-        self._send(link.pack(link.CLOSED, reason.encode()))
+        kind, head = (link.DROPPED, COUNT.pack(code)) if code else (link.CLOSED, b"")
+        self._send(link.pack(kind, head + reason.encode()))
         self._transport.close()
 
     def _open(self, version: int, size: bytes) -> None:
@@ -158,13 +170,14 @@ class Viewer(asyncio.BufferedProtocol):
                 self.redraw()
         self._hub.pace()
 
-    def _tell(self, news: bytes) -> None:
+    def tell(self, news: bytes) -> None:
         if self._transport.get_write_buffer_size() < MAX_BEHIND:
             self._send(news)
 
-    def _give_receipt(self, delivered: bool, why: str = "the terminal is not taking input") -> None:
+    def _give_receipt(self, delivered: bool | None, why: str = NOT_TAKING_INPUT, /) -> None:
+        failure = link.UNKNOWN if delivered is None else link.REJECTED
         self._receipts += (
-            link.pack(link.ACCEPTED) if delivered else link.pack(link.REJECTED, why.encode())
+            link.pack(link.ACCEPTED) if delivered else link.pack(failure, why.encode())
         )
         if self._receipt_timer is None:
             self._receipt_timer = asyncio.get_running_loop().call_later(RECEIPT_DELAY, self._send)

@@ -1,0 +1,1 @@
+"""The API as the CLI, the SSH gateway and the MCP server call it."""

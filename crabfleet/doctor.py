@@ -1,0 +1,119 @@
+"""Trying each part of the server, and saying how to mend any that does not work."""
+
+import time
+import uuid
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.core.cache import cache
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.db import connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
+
+from admin_policy.json_api import Shape
+from admin_policy.models import Policy, Reconciliation, User
+from admin_policy.text import one_line
+from crabfleet.tasks import answer_doctor
+from sessions import catalogue
+from sessions.agents import AGENTS
+from sessions.agents.providers import PROVIDERS, no_key_message
+from sessions.host_client import call_host
+from sessions.wire.orders import CheckSandbox
+
+WORKER_SECONDS = 5
+LATE = timedelta(minutes=2)
+
+
+class Check(Shape):
+    name: str
+    ok: bool
+    detail: str
+    fix: str = ""
+
+
+class Report(Shape):
+    checks: list[Check]
+
+
+class Fault(Exception):
+    """Carries what is wrong."""
+
+
+def examine(user: User) -> Report:
+    restart = "Restart `crabfleet up`, and read logs/{}.log in the data directory."
+    trials: dict[str, tuple[Callable[[], str], str]] = {
+        "sandbox": (
+            _sandbox,
+            f"Do what that says. If the host is silent: {restart.format('host')}",
+        ),
+        "agents": (_agents, "Install Crabfleet again."),
+        "keys": (lambda: _keys(user), "Run `crabfleet setup`."),
+        "database": (_database, "Check the data directory's disk. `crabfleet up` migrates."),
+        "broker": (_broker, restart.format("worker")),
+        "storage": (_storage, "Check the data directory's disk, or CRABFLEET_STORAGE_URL."),
+        "beat": (_beat, restart.format("beat")),
+    }
+    return Report(checks=[_tried(name, *trial) for name, trial in trials.items()])
+
+
+def _tried(name: str, trial: Callable[[], str], fix: str) -> Check:
+    try:
+        return Check(name=name, ok=True, detail=trial())
+    except Exception as error:  # Whatever breaks is the finding.
+        return Check(name=name, ok=False, detail=one_line(str(error), 1000), fix=fix)
+
+
+def _sandbox() -> str:
+    return f"made with {call_host(CheckSandbox())}"
+
+
+def _agents() -> str:
+    absent = [name for name, agent in AGENTS.items() if not catalogue.is_installed(agent)]
+    present = ", ".join(name for name in catalogue.agents() if name not in absent)
+    return present + (
+        f"; for more, run `crabfleet agents install {' '.join(absent)}`" if absent else ""
+    )
+
+
+def _keys(user: User) -> str:
+    if not (names := catalogue.providers_of(user)):
+        raise Fault(no_key_message(list(PROVIDERS.values())))
+    return ", ".join(PROVIDERS[name].label for name in names)
+
+
+def _database() -> str:
+    executor = MigrationExecutor(connection)
+    if waiting := executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        raise Fault(f"{len(waiting)} migrations have not been applied")
+    with transaction.atomic():
+        Policy.current(lock=True).save()
+    return f"{connection.display_name}, written to"
+
+
+def _broker() -> str:
+    answer_doctor.delay(question := f"doctor-{uuid.uuid4().hex}")
+    deadline = time.monotonic() + WORKER_SECONDS
+    while not cache.get(question):
+        if time.monotonic() > deadline:
+            raise Fault(f"no worker took a task within {WORKER_SECONDS} seconds")
+        time.sleep(0.02)
+    return "a worker took a task"
+
+
+def _storage() -> str:
+    name = default_storage.save(f"doctor-{uuid.uuid4().hex}", ContentFile(b"crab"))
+    with default_storage.open(name) as file:
+        content = file.read()
+    default_storage.delete(name)
+    if content != b"crab":
+        raise Fault("a file did not come back as it was written")
+    return "written to and read back"
+
+
+def _beat() -> str:
+    record = Reconciliation.objects.first()
+    if record is None or (age := timezone.now() - record.last_run_at) > LATE:
+        raise Fault("the reconciler has not run in the last two minutes")
+    return f"the reconciler ran {age.total_seconds():.0f} s ago"

@@ -1,0 +1,1 @@
+"""Workspaces that an outside service makes for us, by the `crabfleet/v1` adapter contract."""

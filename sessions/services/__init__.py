@@ -1,0 +1,1 @@
+"""The APIs by which other services make and steer sessions."""
