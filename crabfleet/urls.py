@@ -81,6 +81,7 @@ urlpatterns = [
     path("app/sessions/<key>/delete", sessions.remove_session, name="remove_session"),
     path("app/sessions/<key>/checkpoints", workspace_views.checkpoints_dialog, name="checkpoints"),
     path("app/sessions/<key>/diagnostics", workspace_views.diagnostics_dialog, name="diagnostics"),
+    path("app/sessions/<key>/tools", workspace_views.tools_dialog, name="tools"),
     path("app/sessions/<key>/archive/<name>", workspace_views.archived_file, name="archived_file"),
     path("app/sessions/<key>/ports/<int:port>", open_preview, name="preview"),
     path("app/sessions/<key>/screen", sessions.last_screen, name="last_screen"),

@@ -108,6 +108,10 @@ class StreamProtocol(WebSocketProtocol):
             self._refuse(
                 HTTPStatus(self._refusal["status"]), self._refusal["headers"], message["body"]
             )
+        elif message["type"] == "websocket.close" and self.state == self.STATE_OPEN:
+            # Daphne would drop the reason, and refuses the codes between 1001 and 2999.
+            reason = (message.get("reason") or "").encode()
+            self.sendCloseFrame(message.get("code") or 1000, reason or None)
         elif message["type"] != "websocket.send" or self.state == self.STATE_OPEN:
             super().handle_reply(message)
 

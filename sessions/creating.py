@@ -61,6 +61,8 @@ def _create_child(request: SessionRequest, agent: User) -> Session:
     """It has its parent's repo and runtime, whatever was asked, and shares its budget."""
     parent = access_session(agent, agent.agent_of, need=Access.MANAGE)
     workspace, patron = parent.workspace, parent.patron or parent
+    if parent.phase == "checking":
+        raise Forbidden("checks and reviewers cannot start sessions")
     if request.repo and access_repo(request.repo) != workspace.repo:
         raise Forbidden(f"an agent can start sessions only in its own repo, {workspace.repo}")
     if clean_runtime(request.runtime or "container") not in (parent.runtime, "container"):

@@ -19,6 +19,7 @@ from sessions.display import in_tree_order
 from sessions.embedding import is_ticket
 from sessions.forms import SHELL, GrantForm, SessionForm
 from sessions.models import ACTIVE, UNFINISHED, SavedWork, Session, Status
+from sessions.runtimes.adapter import connections
 from sessions.runtimes.base import runtime_of
 
 RECENTLY_ENDED = 25
@@ -78,7 +79,13 @@ def session_page(request: HttpRequest, key: str) -> HttpResponse:
     session = access_session(user, key, need=Access.VIEW)
     runtime_of(session).look(session)
     events = session.events.order_by("-id")[:EVENTS_SHOWN]
-    return render(request, "sessions/session.html", {"session": session, "events": events})
+    context = {
+        "session": session,
+        "events": events,
+        "codex_ssh": connections.codex_ssh(session),
+        "has_adapter_desktop": connections.has_desktop(session),
+    }
+    return render(request, "sessions/session.html", context)
 
 
 def new_session(request: SignedInRequest) -> HttpResponse:

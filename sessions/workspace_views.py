@@ -1,4 +1,4 @@
-"""A session's checkpoints and diagnostics, as dialogs, and its archive's files."""
+"""A session's checkpoints, diagnostics and tools, as dialogs, and its archive's files."""
 
 from django.core.files.storage import default_storage
 from django.http import FileResponse, HttpResponse
@@ -7,7 +7,7 @@ from django.views.decorators.cache import never_cache
 from admin_policy.errors import NotFound, Refusal
 from admin_policy.pages import render_form
 from admin_policy.signin.requests import SignedInRequest
-from sessions import archive, checkpoints, diagnostics
+from sessions import archive, checkpoints, diagnostics, repo_tools
 from sessions.access import Access, access_session
 
 
@@ -37,6 +37,20 @@ def diagnostics_dialog(request: SignedInRequest, key: str) -> HttpResponse:
     session = access_session(request.user, key, need=Access.CONTROL)
     context = {"session": session, "findings": diagnostics.diagnose(session)}
     return render_form(request, "sessions/diagnostics.html", context)
+
+
+@never_cache
+def tools_dialog(request: SignedInRequest, key: str) -> HttpResponse:
+    session, user = access_session(request.user, key, need=Access.CONTROL), request.user
+    context: dict[str, object] = {"session": session}
+    try:
+        context["entered"], context["status"] = repo_tools.overview(session)
+        if request.method == "POST":
+            name, arguments = request.POST.get("tool"), request.POST.get("arguments")
+            context["result"] = repo_tools.run_tool(session, name, arguments, actor=user)
+    except Refusal as refusal:
+        context["refusal"] = str(refusal)
+    return render_form(request, "sessions/tools.html", context)
 
 
 @never_cache

@@ -60,6 +60,9 @@ ROUTES = [
     ("POST", "/app/sessions/{ended}/delete", MANAGERS),
     ("POST", "/app/sessions/{shell}/checkpoints", MANAGERS),
     ("GET", "/app/sessions/{shell}/diagnostics", CONTROLLERS),
+    ("POST", "/app/sessions/{shell}/tools", CONTROLLERS, {"tool": "health"}),
+    ("GET", "/native/link/unknown", SIGNED_IN),
+    ("GET", "/ssh/link/unknown", SIGNED_IN),
     ("GET", "/app/sessions/{ended}/archive/events.ndjson", GUESTS),
     ("GET", "/app/sessions/{shell}/ports/3000", GUESTS),
     ("POST", "/app/settings/hand-over", "FFFFFFSS"),
@@ -151,15 +154,27 @@ ROUTES = [
     ("GET", "/api/interactive-sessions/{ended}/recording", GUESTS),
     ("GET", "/api/search?q=words", SIGNED_IN),
     ("GET", "/api/shared-sessions/{shell}", "NNNNNNYN"),
+    ("GET", "/api/interactive-sessions/{shell}/vnc", CONTROLLERS),
+    ("GET", "/api/repos/match?address=acme/demo", SIGNED_IN),
+    ("PUT", "/api/keys/openai", SIGNED_IN, {"key": "sk-x"}),
+    ("GET", "/api/doctor", ADMINS),
+    ("POST", "/api/native/v1/auth/device", ANYONE, {"clientName": "x"}),
+    ("POST", "/api/native/v1/auth/token", "SSSSSSSS", {"deviceCode": "a guess"}),
+    ("GET", "/api/agent/interactive-sessions/{shell}/runner-pty", ANYONE),
+    ("GET", "/api/provision/interactive/x/pty", ANYONE),
     ("GET", "/api/terminal/ws", ANYONE),  # Without an upgrade, these only say that they need one.
     ("GET", "/api/live/ws", ANYONE),
     ("GET", "/internal/sessions/{shell}", "NNNNNNNN"),
 ]
+# A cookie opens nothing else under these. Under /api/ssh/, a linked key has its owner's rows.
+FOR_PROGRAMS = ("/api/ssh/", "/api/agent/", "/api/openclaw/", "/api/provision/", "/api/native/")
 # Every page under /admin/ is shut to all but the admin. tests/web/test_console.py has the rest.
 ADMIN_PAGES = ADMINS
 
 SOCKETS = {
     "api/terminal/ws": "TTRNNNRS",
     "api/live/ws": "RRRRRRSS",
+    "api/agent/interactive-sessions/<key>/runner-pty": "SSSSSSSS",
+    "api/provision/interactive/<path:own_id>/pty": "SSSSSSSS",
     "": "NNNNNNNN",  # Any other path.
 }

@@ -7,69 +7,125 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('admin_policy', '0005_real_work'),
+        ("admin_policy", "0005_real_work"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='SshLink',
+            name="SshLink",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('link_digest', models.CharField(max_length=64, unique=True)),
-                ('address', models.CharField(db_index=True, max_length=120)),
-                ('expires_at', models.DateTimeField()),
-                ('fingerprint', models.CharField(max_length=120)),
-                ('label', models.CharField(blank=True, max_length=200)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("link_digest", models.CharField(max_length=64, unique=True)),
+                ("address", models.CharField(db_index=True, max_length=120)),
+                ("expires_at", models.DateTimeField()),
+                ("fingerprint", models.CharField(max_length=120)),
+                ("label", models.CharField(blank=True, max_length=200)),
             ],
             options={
-                'abstract': False,
+                "abstract": False,
             },
         ),
         migrations.AddField(
-            model_name='apitoken',
-            name='expires_at',
+            model_name="apitoken",
+            name="expires_at",
             field=models.DateTimeField(null=True),
         ),
         migrations.AddField(
-            model_name='apitoken',
-            name='scope',
-            field=models.CharField(blank=True, choices=[('fleet:read', 'list your sessions and desktops, and open desktops that you control'), ('fleet:write', 'do all that you can with cards, sessions, repos and keys'), ('desktop:publish', "publish that machine's desktop to your fleet")], max_length=20),
+            model_name="apitoken",
+            name="scope",
+            field=models.CharField(
+                blank=True,
+                choices=[
+                    (
+                        "fleet:read",
+                        "list your sessions and desktops, and open desktops that you control",
+                    ),
+                    ("fleet:write", "do all that you can with cards, sessions, repos and keys"),
+                    ("desktop:publish", "publish that machine's desktop to your fleet"),
+                ],
+                max_length=20,
+            ),
         ),
         migrations.AlterField(
-            model_name='apitoken',
-            name='name',
+            model_name="apitoken",
+            name="name",
             field=models.CharField(max_length=120),
         ),
         migrations.CreateModel(
-            name='DeviceSignIn',
+            name="DeviceSignIn",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('link_digest', models.CharField(max_length=64, unique=True)),
-                ('address', models.CharField(db_index=True, max_length=120)),
-                ('expires_at', models.DateTimeField()),
-                ('device_digest', models.CharField(max_length=64, unique=True)),
-                ('client_name', models.CharField(max_length=120)),
-                ('scope', models.CharField(choices=[('fleet:read', 'list your sessions and desktops, and open desktops that you control'), ('fleet:write', 'do all that you can with cards, sessions, repos and keys'), ('desktop:publish', "publish that machine's desktop to your fleet")], max_length=20)),
-                ('next_poll_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('collected', models.BooleanField(default=False)),
-                ('approved_by', models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to=settings.AUTH_USER_MODEL)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("link_digest", models.CharField(max_length=64, unique=True)),
+                ("address", models.CharField(db_index=True, max_length=120)),
+                ("expires_at", models.DateTimeField()),
+                ("device_digest", models.CharField(max_length=64, unique=True)),
+                ("client_name", models.CharField(max_length=120)),
+                (
+                    "scope",
+                    models.CharField(
+                        choices=[
+                            (
+                                "fleet:read",
+                                "list your sessions and desktops, and open desktops that you control",
+                            ),
+                            (
+                                "fleet:write",
+                                "do all that you can with cards, sessions, repos and keys",
+                            ),
+                            ("desktop:publish", "publish that machine's desktop to your fleet"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("next_poll_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("collected", models.BooleanField(default=False)),
+                (
+                    "approved_by",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
             ],
             options={
-                'abstract': False,
+                "abstract": False,
             },
         ),
         migrations.CreateModel(
-            name='SshKey',
+            name="SshKey",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('fingerprint', models.CharField(max_length=120, unique=True)),
-                ('label', models.CharField(blank=True, max_length=200)),
-                ('issued_under', models.CharField(help_text='As for a token.', max_length=64)),
-                ('created_at', models.DateTimeField(default=django.utils.timezone.now)),
-                ('last_used_at', models.DateTimeField(null=True)),
-                ('owner', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='ssh_keys', to=settings.AUTH_USER_MODEL)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("fingerprint", models.CharField(max_length=120, unique=True)),
+                ("label", models.CharField(blank=True, max_length=200)),
+                ("issued_under", models.CharField(help_text="As for a token.", max_length=64)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("last_used_at", models.DateTimeField(null=True)),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="ssh_keys",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
             ],
         ),
     ]

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from sessions.agents import AGENTS
 from sessions.agents.base import Agent, Setup
+from sessions.guest.client_programs import ENTRY_POINTS
 from sessions.guest.init import ACTIVITY_PIPE
 from sessions.host.bubblewrap import HOSTNAME, UID, python_script
+from sessions.wire import places
 from sessions.wire.job import Job
 from sessions.wire.places import CERTIFICATES, GUEST, HOME, PROMPT_FILE, PYTHON, REPORT
 
@@ -54,7 +56,17 @@ def system_files(job: Job, certificate: str, *, with_lfs: bool) -> dict[str, str
         PROMPT_FILE: job.prompt,
         PYTHON: python_script(),
         REPORT: REPORT_SCRIPT,
+        **_client_programs(),
     }
+
+
+def _client_programs() -> dict[str, str]:
+    python, packages = places.CLIENT_PYTHON, f"{places.OUR_PACKAGES}:{places.LIBRARIES}"
+    commands = {
+        python: places.guest_program("client_programs", python, packages, places.WORKSPACE),
+        **{f"{GUEST}/bin/{name}": [python, name] for name in ENTRY_POINTS},
+    }
+    return {path: f'#!/bin/sh\nexec {shlex.join(argv)} "$@"\n' for path, argv in commands.items()}
 
 
 def agents_files(job: Job, setup: Setup, skills: dict[str, bytes]) -> dict[str, bytes]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import suppress
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from admin_policy.datadir import DataDir
@@ -38,6 +39,7 @@ CERTIFICATE_VARIABLES = [
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
 ]
+CLIENT_PACKAGES = ["admin_policy", "crabfleet", "sessions"]
 PROXY_VARIABLES = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"]
 TOOL_SETTINGS = {
     "XDG_CACHE_HOME": CACHE,
@@ -111,6 +113,7 @@ class Sandbox:
             Mount(host.mirror(self.job.mirror), places.MIRROR),
             Mount(bundled_codex(), INSTALLATION),
             Mount(host.agents, places.AGENTS),
+            *_client_packages(),
             *(Mount(path, str(path)) for path in self._toolchains()),
             *([Mount(self.workspace.checkout, WORKSPACE)] if read_only else own),
         ]
@@ -158,6 +161,17 @@ class Sandbox:
 def _shared_from_etc() -> list[Path]:
     paths = (path for pattern in SHARED_FROM_ETC for path in Path("/etc").glob(pattern))
     return [path for path in paths if path.exists()]
+
+
+def _client_packages() -> list[Mount]:
+    """Ours are named one by one, since a source checkout may hold anything beside them."""
+    library = PathFinder.find_spec("httpx")  # Found without loading it, which would slow a start.
+    libraries = Path(str(library and library.origin)).parents[1]
+    ours = Path(guest.__file__).parents[2]
+    return [
+        Mount(libraries, places.LIBRARIES),
+        *(Mount(ours / name, f"{places.OUR_PACKAGES}/{name}") for name in CLIENT_PACKAGES),
+    ]
 
 
 def _homes() -> list[Path]:

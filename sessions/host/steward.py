@@ -44,7 +44,8 @@ UNRESPONSIVE_SECONDS = 30
 class Steward:
     def __init__(self, machine: Machine, session_id: str) -> None:
         self._machine = machine
-        self._id = session_id
+        self.session_id = session_id
+        self.web = machine.web.for_agents
         self._files = SessionFiles(machine.data, session_id)
         self._order: Order | None = None
         self._order_expires = 0.0
@@ -101,16 +102,16 @@ class Steward:
                     break
                 await self._run_keeper()
         except NoSandbox as obstacle:
-            return Report(session_id=self._id, obstacle=str(obstacle))
+            return Report(session_id=self.session_id, obstacle=str(obstacle))
         except (GitError, OSError) as error:
             write_message(files.outcome, Outcome("failed", str(error)))
         if not files.outcome.exists():
             last_words = files.log.read_text(errors="replace").strip()
-            logger.error("The keeper of %s keeps failing:\n%s", self._id, last_words)
+            logger.error("The keeper of %s keeps failing:\n%s", self.session_id, last_words)
             reason = "The session's keeper keeps failing; logs/host.log says why."
             write_message(files.outcome, Outcome("failed", reason))
         if not files.report.exists():
-            report = await asyncio.to_thread(final_report, self._machine.data, self._id)
+            report = await asyncio.to_thread(final_report, self._machine.data, self.session_id)
             write_atomically(files.report, report.model_dump_json().encode())
         return Report.model_validate_json(files.report.read_bytes())
 
@@ -131,7 +132,7 @@ class Steward:
             write_message(self._files.job, order.job)
             return
         while not order.started and psutil.virtual_memory().available >> 20 < order.reserve_mb:
-            await self._machine.web.report(Report(session_id=self._id, short_of_memory=True))
+            await self._machine.web.report(Report(session_id=self.session_id, short_of_memory=True))
             await asyncio.sleep(
                 random.uniform(1, 3)
             )  # So that those who wait do not all go at once.
@@ -144,7 +145,7 @@ class Steward:
         process = None
         if not unix.is_locked(self._files.lock):
             bwrap = Path() if self._is_relayed() else await self._machine.bubblewrap()
-            process = launch_keeper(self._machine.data, self._id, bwrap)
+            process = launch_keeper(self._machine.data, self.session_id, bwrap)
         with (
             suppress(EOFError, ConnectionError),
             unix.connect(self._files.control_socket, socket.SOCK_SEQPACKET) as keeper,
@@ -175,7 +176,9 @@ class Steward:
                         gateway.close()
                     gateway = await self._machine.gateway.serve(sandbox_side, self)
                 status = load(Status, message)
-                self._report = Report(session_id=self._id, base_branch=base_branch, status=status)
+                self._report = Report(
+                    session_id=self.session_id, base_branch=base_branch, status=status
+                )
                 self._report_wanted.set()
         finally:
             self._keeper = None
@@ -199,7 +202,9 @@ class Steward:
 
     async def _hand_in_chapters(self) -> None:
         for path in sorted(self._files.recording.glob("*.gz")):
-            await self._machine.web.report(Report(session_id=self._id, chapter=path.read_bytes()))
+            await self._machine.web.report(
+                Report(session_id=self.session_id, chapter=path.read_bytes())
+            )
             path.unlink()
 
     def _note_spending(self) -> None:
@@ -213,7 +218,7 @@ class Steward:
 
     async def _fetch_order(self) -> None:
         async with self._fetching:  # One at a time, or an older order could overwrite a newer.
-            order = await self._machine.web.order(self._id)
+            order = await self._machine.web.order(self.session_id)
         self._steer(order.steering if order else Steering(stop=True))
         if order:
             self._order, self._order_expires = order, time.monotonic() + ORDER_LIFETIME

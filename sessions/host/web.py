@@ -14,6 +14,9 @@ logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 0.25
 RETRY_AFTER_ERROR_SECONDS = 2
+AGENT_CALL_SECONDS = 150
+# The gateway limits each sandbox's connections, and a shared pool would let one starve the rest.
+NO_POOL = httpx.Limits(max_connections=None, max_keepalive_connections=0)
 
 
 class Web:
@@ -25,6 +28,12 @@ class Web:
             base_url="http://localhost/internal/sessions/",
             headers={"authorization": f"Bearer {files.data.secret('host-token')}"},
             timeout=30,
+            trust_env=False,
+        )
+        self.for_agents = httpx.AsyncClient(
+            transport=httpx.AsyncHTTPTransport(uds=address, verify=False, limits=NO_POOL),
+            base_url="http://localhost",
+            timeout=AGENT_CALL_SECONDS,
             trust_env=False,
         )
         # Each call costs web a thread and a database write; people's requests come first.

@@ -6,127 +6,208 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('fleet_sessions', '0007_real_work'),
+        ("fleet_sessions", "0007_real_work"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='ActionsWork',
+            name="ActionsWork",
             fields=[
-                ('session', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='actions_work', serialize=False, to='fleet_sessions.session')),
-                ('key', models.CharField(max_length=300, unique=True)),
-                ('kind', models.CharField(max_length=80)),
-                ('state', models.CharField(blank=True, max_length=20)),
-                ('phase', models.CharField(blank=True, max_length=160)),
-                ('source_url', models.CharField(blank=True, max_length=1000)),
-                ('run_url', models.CharField(blank=True, max_length=1000)),
-                ('codex_thread_id', models.CharField(blank=True, max_length=240)),
-                ('codex_turn_id', models.CharField(blank=True, max_length=240)),
-                ('completion_reason', models.CharField(blank=True, max_length=500)),
-                ('token_digest', models.CharField(blank=True, max_length=64)),
-                ('registered_at', models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "session",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="actions_work",
+                        serialize=False,
+                        to="fleet_sessions.session",
+                    ),
+                ),
+                ("key", models.CharField(max_length=300, unique=True)),
+                ("kind", models.CharField(max_length=80)),
+                ("state", models.CharField(blank=True, max_length=20)),
+                ("phase", models.CharField(blank=True, max_length=160)),
+                ("source_url", models.CharField(blank=True, max_length=1000)),
+                ("run_url", models.CharField(blank=True, max_length=1000)),
+                ("codex_thread_id", models.CharField(blank=True, max_length=240)),
+                ("codex_turn_id", models.CharField(blank=True, max_length=240)),
+                ("completion_reason", models.CharField(blank=True, max_length=500)),
+                ("token_digest", models.CharField(blank=True, max_length=64)),
+                ("registered_at", models.DateTimeField(default=django.utils.timezone.now)),
             ],
         ),
         migrations.CreateModel(
-            name='AdapterWorkspace',
+            name="AdapterWorkspace",
             fields=[
-                ('session', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='adapter', serialize=False, to='fleet_sessions.session')),
-                ('base_url', models.CharField(help_text='No other adapter is asked about it.', max_length=2000)),
-                ('remote_id', models.CharField(blank=True, help_text="Empty if it is another's.", max_length=63)),
-                ('create_pending', models.BooleanField(default=True)),
-                ('create_attempts', models.PositiveIntegerField(default=0)),
-                ('busy_until', models.DateTimeField(help_text='A call about it is under way.', null=True)),
-                ('provider_resource_id', models.CharField(blank=True, max_length=500)),
-                ('sealed_attach_url', models.TextField(blank=True)),
-                ('capabilities', models.JSONField(default=dict)),
-                ('error', models.CharField(blank=True, help_text='Why the last call failed.', max_length=600)),
-                ('failure', models.CharField(blank=True, help_text='Why the workspace failed.', max_length=600)),
-                ('payload', models.BinaryField(help_text='Every attempt to create it sends these bytes.')),
+                (
+                    "session",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="adapter",
+                        serialize=False,
+                        to="fleet_sessions.session",
+                    ),
+                ),
+                (
+                    "base_url",
+                    models.CharField(
+                        help_text="No other adapter is asked about it.", max_length=2000
+                    ),
+                ),
+                (
+                    "remote_id",
+                    models.CharField(
+                        blank=True, help_text="Empty if it is another's.", max_length=63
+                    ),
+                ),
+                ("create_pending", models.BooleanField(default=True)),
+                ("create_attempts", models.PositiveIntegerField(default=0)),
+                (
+                    "busy_until",
+                    models.DateTimeField(help_text="A call about it is under way.", null=True),
+                ),
+                ("provider_resource_id", models.CharField(blank=True, max_length=500)),
+                ("sealed_attach_url", models.TextField(blank=True)),
+                ("capabilities", models.JSONField(default=dict)),
+                (
+                    "error",
+                    models.CharField(
+                        blank=True, help_text="Why the last call failed.", max_length=600
+                    ),
+                ),
+                (
+                    "failure",
+                    models.CharField(
+                        blank=True, help_text="Why the workspace failed.", max_length=600
+                    ),
+                ),
+                (
+                    "payload",
+                    models.BinaryField(help_text="Every attempt to create it sends these bytes."),
+                ),
             ],
         ),
         migrations.CreateModel(
-            name='ServiceRequest',
+            name="ServiceRequest",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('service', models.CharField(max_length=20)),
-                ('request_id', models.CharField(max_length=200)),
-                ('digest', models.CharField(max_length=64)),
-                ('claimed_at', models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("service", models.CharField(max_length=20)),
+                ("request_id", models.CharField(max_length=200)),
+                ("digest", models.CharField(max_length=64)),
+                ("claimed_at", models.DateTimeField(default=django.utils.timezone.now)),
             ],
         ),
         migrations.AddField(
-            model_name='session',
-            name='admission_closed',
-            field=models.BooleanField(default=False, help_text='Its room takes no more.'),
+            model_name="session",
+            name="admission_closed",
+            field=models.BooleanField(default=False, help_text="Its room takes no more."),
         ),
         migrations.AddField(
-            model_name='session',
-            name='backend',
-            field=models.CharField(choices=[('sandbox', 'Sandbox'), ('adapter', 'Adapter'), ('actions', 'GitHub Actions')], default='sandbox', max_length=10),
+            model_name="session",
+            name="backend",
+            field=models.CharField(
+                choices=[
+                    ("sandbox", "Sandbox"),
+                    ("adapter", "Adapter"),
+                    ("actions", "GitHub Actions"),
+                ],
+                default="sandbox",
+                max_length=10,
+            ),
         ),
         migrations.AddField(
-            model_name='session',
-            name='created_by',
-            field=models.CharField(blank=True, help_text='A service or `session:<key>`. Empty for a person.', max_length=240),
+            model_name="session",
+            name="created_by",
+            field=models.CharField(
+                blank=True,
+                help_text="A service or `session:<key>`. Empty for a person.",
+                max_length=240,
+            ),
         ),
         migrations.AddField(
-            model_name='session',
-            name='in_room',
-            field=models.BooleanField(default=False, help_text='The service API can reach it.'),
+            model_name="session",
+            name="in_room",
+            field=models.BooleanField(default=False, help_text="The service API can reach it."),
         ),
         migrations.AddField(
-            model_name='session',
-            name='lifetime_seconds',
-            field=models.PositiveIntegerField(help_text='If not the usual.', null=True),
+            model_name="session",
+            name="lifetime_seconds",
+            field=models.PositiveIntegerField(help_text="If not the usual.", null=True),
         ),
         migrations.AddField(
-            model_name='session',
-            name='patron',
-            field=models.ForeignKey(help_text='For one that an agent made: the session whose rights and budget it shares.', null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='fleet_sessions.session'),
+            model_name="session",
+            name="patron",
+            field=models.ForeignKey(
+                help_text="For one that an agent made: the session whose rights and budget it shares.",
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="fleet_sessions.session",
+            ),
         ),
         migrations.AddField(
-            model_name='session',
-            name='sealed_github_token',
+            model_name="session",
+            name="sealed_github_token",
             field=models.TextField(blank=True),
         ),
         migrations.AddField(
-            model_name='sessionevent',
-            name='key',
-            field=models.CharField(blank=True, help_text='Set for a structured event.', max_length=240),
+            model_name="sessionevent",
+            name="key",
+            field=models.CharField(
+                blank=True, help_text="Set for a structured event.", max_length=240
+            ),
         ),
         migrations.AddField(
-            model_name='sessionevent',
-            name='payload',
+            model_name="sessionevent",
+            name="payload",
             field=models.JSONField(null=True),
         ),
         migrations.AddField(
-            model_name='sessionevent',
-            name='size',
-            field=models.PositiveIntegerField(default=0, help_text='Of a structured event, in bytes.'),
+            model_name="sessionevent",
+            name="size",
+            field=models.PositiveIntegerField(
+                default=0, help_text="Of a structured event, in bytes."
+            ),
         ),
         migrations.AddField(
-            model_name='sessionevent',
-            name='type',
-            field=models.CharField(default='message', max_length=120),
+            model_name="sessionevent",
+            name="type",
+            field=models.CharField(default="message", max_length=120),
         ),
         migrations.AlterField(
-            model_name='session',
-            name='runtime',
-            field=models.CharField(default='container', max_length=20),
+            model_name="session",
+            name="runtime",
+            field=models.CharField(default="container", max_length=20),
         ),
         migrations.AddConstraint(
-            model_name='sessionevent',
-            constraint=models.UniqueConstraint(condition=models.Q(('key', ''), _negated=True), fields=('session', 'key'), name='one_event_per_key'),
+            model_name="sessionevent",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("key", ""), _negated=True),
+                fields=("session", "key"),
+                name="one_event_per_key",
+            ),
         ),
         migrations.AddField(
-            model_name='servicerequest',
-            name='session',
-            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='fleet_sessions.session'),
+            model_name="servicerequest",
+            name="session",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="fleet_sessions.session",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='servicerequest',
-            constraint=models.UniqueConstraint(fields=('service', 'request_id'), name='each_request_once'),
+            model_name="servicerequest",
+            constraint=models.UniqueConstraint(
+                fields=("service", "request_id"), name="each_request_once"
+            ),
         ),
     ]

@@ -6,6 +6,8 @@ CACHE = "/cache"
 MIRROR = "/opt/crabfleet/upstream.git"
 GUEST = "/opt/crabfleet/guest"
 AGENTS = "/opt/agents"
+OUR_PACKAGES = "/opt/crabfleet/packages"
+LIBRARIES = "/opt/crabfleet/libraries"
 PROMPT_FILE = "/etc/crabfleet/prompt.md"
 IMAGES = "/etc/crabfleet/images"
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
@@ -14,6 +16,7 @@ GATEWAY = f"http://127.0.0.1:{GATEWAY_PORT}"
 PLACEHOLDER = "placeholder"
 
 PYTHON = f"{GUEST}/python"
+CLIENT_PYTHON = f"{GUEST}/client-python"
 REPORT = f"{GUEST}/report"
 # In isolated mode, so that no file in the workspace can stand in for a module.
 RUN_MODULE = (

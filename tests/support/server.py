@@ -252,4 +252,6 @@ class Server:
         assert reply == (EVENT, {"type": "subscribed", "canInput": True}), f"{reply}{self.logs()}"
         terminal.expect("$")
         terminal.run("unalias -a")  # So that `ls` and `grep` print no colours.
+        while not terminal.receipts:  # It may follow the command's output.
+            terminal.receive()
         return terminal

@@ -29,6 +29,7 @@ class Terminal:
         self.session = session
         self.acknowledges = acknowledges
         self.output = bytearray()
+        self.receipts = 0
         self.welcome = self.socket.recv(30)
 
     def __enter__(self):
@@ -50,6 +51,7 @@ class Terminal:
             self.output += payload
             if self.acknowledges:
                 self.socket.send(frame(ACK, session, u32(len(payload))))
+        self.receipts += kind == EVENT and b'"input-' in payload
         return kind, session, payload if kind in (OUTPUT, PONG) else json.loads(payload)
 
     def reply(self):

@@ -7,6 +7,7 @@ from tests.support.browser import launch
 from tests.support.model import Model
 from tests.support.registry import Registry
 from tests.support.server import Server
+from tests.support.services import SERVICE_TOKENS
 
 expect.set_options(timeout=30_000)
 
@@ -26,7 +27,7 @@ def registry():
 @pytest.fixture(scope="session")
 def shared_server(tmp_path_factory, model, registry, github):
     folder = tmp_path_factory.mktemp("server")
-    settings = model.settings | registry.settings | github.settings
+    settings = SERVICE_TOKENS | model.settings | registry.settings | github.settings
     settings |= {"CRABFLEET_DEV_LOGIN_ENABLED": "true", "CRABFLEET_POLL_SECONDS": "0.3"}
     with Server(folder, **settings).use_installed_agents() as server:
         yield server

@@ -1,6 +1,7 @@
 """Several people on one terminal, through real sockets."""
 
 import json
+import re
 import sqlite3
 import time
 from contextlib import closing
@@ -81,6 +82,7 @@ def test_every_socket_row_of_the_access_table_holds(server, repo):
     link = link_query(owner, session)
 
     def verdict(path, who):
+        path = re.sub("<.+?>", session, path)
         url = f"ws://127.0.0.1:{server.port}/{path}{link if who == 'link' else ''}"
         headers = {"Cookie": people[who].api.headers["Cookie"]} if who in people else {}
         try:

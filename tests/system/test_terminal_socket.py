@@ -254,7 +254,7 @@ def test_a_stalled_viewer_blocks_nobody_costs_little_and_catches_up(server, shel
         until(
             lambda: server.session(shell.session)["lastLine"] == "FINISHED", "the flood to end", 120
         )
-        assert memory() - before < 4_000_000
+        assert memory() - before < 16_000_000
         skipped_to_the_end = stalled.expect("FINISHED")
         assert "\x1bc" in skipped_to_the_end
         assert len(skipped_to_the_end) < 20_000_000

@@ -11,9 +11,27 @@ from admin_policy.models import AllowEntry, Role, User
 from admin_policy.repos import enable_repo
 from sessions.wire.job import Outcome, Status
 from sessions.wire.orders import ChangedFile, Changes, Report, Result
+from tests.support import services
 
 
-class Person(Client):
+class JsonClient(Client):
+    def send(self, method, path, /, **body):
+        return getattr(self, method)(path, body, content_type="application/json")
+
+    def ok(self, method, path, /, **body):
+        response = self.send(method, path, **body)
+        assert response.status_code in (200, 201), response.content
+        return response.json()
+
+
+class Program(JsonClient):
+    def __init__(self, token, **headers):
+        super().__init__(
+            headers=services.bearer(token) | {k.replace("_", "-"): v for k, v in headers.items()}
+        )
+
+
+class Person(JsonClient):
     """A signed-in browser that sends JSON."""
 
     def __init__(self, login, role):
@@ -22,14 +40,6 @@ class Person(Client):
         self.user = User.objects.create(subject=subject, login=login, role=role, checked_org="")
         AllowEntry.objects.create(value=f"@{login}", role=role, account=self.user)
         self.force_login(self.user)
-
-    def send(self, method, path, /, **body):
-        return getattr(self, method)(path, body, content_type="application/json")
-
-    def ok(self, method, path, /, **body):
-        response = self.send(method, path, **body)
-        assert response.status_code in (200, 201), response.content
-        return response.json()
 
     def write_card(self, prompt="Fix it", **fields):
         return self.ok("post", "/api/cards", **{"repo": "acme/demo", "prompt": prompt} | fields)[
@@ -59,8 +69,9 @@ class Host(Client):
 
     def report(self, session, **fields):
         body = Report(session_id=session, **fields).model_dump_json()
-        assert (
-            self.post(f"/internal/sessions/{session}", body, "application/json").status_code in (204, 410)
+        assert self.post(f"/internal/sessions/{session}", body, "application/json").status_code in (
+            204,
+            410,
         )
 
     def beat(self, session, **fields):
@@ -83,6 +94,8 @@ class Host(Client):
 def _deployment(db, settings, tmp_path):
     settings.OPENAI_API_KEY = "sk-test"
     settings.GITHUB_CLIENT_ID = "client"
+    settings.OPENCLAW_TOKEN, settings.MULTICODEX_TOKEN = services.OPENCLAW, services.MULTICODEX
+    settings.PROVISION_TOKEN = services.PROVISION
     archives = {**settings.STORAGES["default"]["OPTIONS"], "location": tmp_path / "archives"}
     settings.STORAGES = settings.STORAGES | {
         "default": settings.STORAGES["default"] | {"OPTIONS": archives}

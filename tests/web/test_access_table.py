@@ -4,7 +4,7 @@ import re
 import pytest
 from django.db import transaction
 from django.test import Client
-from django.urls import URLResolver, resolve
+from django.urls import URLResolver, is_valid_path, resolve
 from django.utils import timezone
 
 from admin_policy.models import Role
@@ -12,11 +12,11 @@ from cards import actions as card_actions
 from cards.models import Card
 from crabfleet import urls
 from crabfleet.api import api
-from sessions import archive, commands
+from sessions import archive, commands, creating
 from sessions.models import Chapter, Checkpoint, Grant, Session
 from tests import access_table as table
 from tests.support.repos import PNG
-from tests.web.conftest import Person
+from tests.web.conftest import Person, Program
 
 ROLES = {"viewer": Role.VIEWER, "admin": Role.OWNER}
 PRIVATE_TEXT = "the owner's own words"
@@ -28,8 +28,9 @@ def owner():
 
 
 @pytest.fixture
-def world(owner, host, repo):
+def world(owner, host, repo, monkeypatch):
     """The cast as clients, and what fills the table's paths."""
+    monkeypatch.setattr(creating, "wait_for_start", lambda *arguments: None)
     cast = {name: Person(name, ROLES.get(name, Role.MAINTAINER)) for name in table.CAST[:5]}
     cast |= {"admin": owner, "link": Client(), "anonymous": Client()}
     author = cast["owner"]
@@ -101,10 +102,53 @@ def try_as_everyone(world, method, path, body=None):
     return verdicts
 
 
+def route_of(path):
+    return resolve(re.sub(r"\{\w+\}", "1", path.partition("?")[0])).route
+
+
+OPERATIONS = [
+    (method.upper(), path)
+    for path, methods in api.get_openapi_schema()["paths"].items()
+    for method in methods
+]
+WRITTEN_OUT = {(method, route_of(path)) for method, path, *_ in table.ROUTES}
+ROWS = table.ROUTES + [
+    (method, re.sub(r"\{\w+\}", "1", path), "SSSSSSSS")
+    for method, path in OPERATIONS
+    if path.startswith(table.FOR_PROGRAMS) and (method, route_of(path)) not in WRITTEN_OUT
+]
+
+
+def test_a_linked_key_has_its_owners_rights_and_no_more(world, settings):
+    cast, names, _ = world
+    served = {(method, route_of(path)) for method, path in OPERATIONS}
+    rows = [
+        (method, mirrored, expected, body[0] if body else {})
+        for method, path, expected, *body in table.ROUTES
+        if (mirrored := path.replace("/api/", "/api/ssh/", 1)) != path
+        and is_valid_path(mirrored.partition("?")[0].format(**names))
+        and (method, route_of(mirrored)) in served
+        and mirrored != "/api/ssh/auth"
+    ]
+    assert len(rows) > 60
+    for position, who in enumerate(table.CAST[:6]):
+        user = cast[who].user
+        user.ssh_keys.create(fingerprint=who, issued_under=user.get_session_auth_hash())
+        gateway = Program(settings.SSH_GATEWAY_TOKEN, x_crabfleet_ssh_fingerprint=who)
+        for method, path, expected, body in rows:
+            content = json.dumps(body).replace("{shell}", names["shell"])
+            with transaction.atomic():
+                response = gateway.generic(
+                    method, path.format(**names), content, "application/json"
+                )
+                transaction.set_rollback(True)
+            assert verdict(response) == expected[position], (who, method, path, body)
+
+
 def test_every_row_holds(world):
     wrong = [
         (method, path, body, f"expected {expected}", found)
-        for method, path, expected, *body in table.ROUTES
+        for method, path, expected, *body in ROWS
         if (found := try_as_everyone(world, method, path, *body)) != expected
     ]
 
@@ -135,15 +179,8 @@ def test_every_admin_page_is_shut_to_all_but_owners(world):
 
 
 def test_every_route_socket_and_action_has_a_row():
-    def route_of(path):
-        return resolve(re.sub(r"\{\w+\}", "1", path.partition("?")[0])).route
-
-    covered = {(method, route_of(path)) for method, path, *_ in table.ROUTES}
-    operations = {
-        (method.upper(), route_of(path))
-        for path, methods in api.get_openapi_schema()["paths"].items()
-        for method in methods
-    }
+    covered = {(method, route_of(path)) for method, path, *_ in ROWS}
+    operations = {(method, route_of(path)) for method, path in OPERATIONS}
 
     assert {route for route in routes(urls.urlpatterns) if not route.startswith("admin/")} == {
         route for _, route in covered

@@ -28,7 +28,9 @@ Headers = Iterable[tuple[bytes, bytes]]
 class Caller(Protocol):
     """The session that a socket belongs to."""
 
+    session_id: str
     ledger: Ledger
+    web: httpx.AsyncClient
 
     @property
     def repositories(self) -> "Repositories": ...

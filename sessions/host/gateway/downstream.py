@@ -57,6 +57,12 @@ class Downstream:
         await self._writer.start_tls(context)
         self._http = h11.Connection(h11.SERVER)
 
+    async def switch_protocols(
+        self, headers: Iterable[tuple[bytes, bytes]]
+    ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        await self._send(h11.InformationalResponse(status_code=101, headers=list(headers)))
+        return self._reader, self._writer
+
     async def begin(
         self, status: int, headers: Iterable[tuple[bytes, bytes]], why: str = ""
     ) -> None:

@@ -14,7 +14,7 @@ import httpx
 
 from admin_policy.origins import origin_of
 from sessions.agents.providers import PROVIDERS
-from sessions.host.gateway import git_http, github_api, hosts, inference
+from sessions.host.gateway import git_http, github_api, hosts, inference, supervision
 from sessions.host.gateway.calls import Call, Caller
 from sessions.host.gateway.certificates import Authority
 from sessions.host.gateway.downstream import Downstream, Refusal
@@ -70,6 +70,9 @@ class Gateway:
                         target = f"/{target.removeprefix('http://').partition('/')[2]}"
                     headers = httpx.Headers(request.headers.raw_items())
                     call = Call(client, caller, method, origin, target, headers, upload)
+                    if supervision.is_for_terminal(call):  # Not a reply to wait for on retiring.
+                        await supervision.relay_terminal(call)
+                        return
                     await self._while_wanted(client, _route_with_latest_rules(call))
             except Refusal as refusal:
                 if refusal.status == 403:
@@ -124,6 +127,8 @@ async def _route(call: Call) -> None:
         await github_api.relay(call, egress.github)
     elif call.origin:
         await hosts.relay(call, egress)
+    elif supervision.is_addressed(call):
+        await supervision.relay(call)
     elif service in PROVIDERS:
         await inference.relay(call, PROVIDERS[service])
     elif service == "mcp":

@@ -8,7 +8,13 @@ const FLAGS = 1 | 4 | 8 | 16; // Output, events, acknowledgements, and size and 
 const INPUT_PIECE = 64 * 1024;
 const MOST_UNANSWERED = 8;
 const RETRY_MS = 1500;
-const FOR_GOOD = /revoked|not found|^session is/;
+const FOR_GOOD = /revoked|not found|^session (is|does)/;
+const READ_ONLY = "Watching · read-only";
+const RUNNER_NOTES = {
+  runner_waiting: "Waiting for the runner…",
+  runner_disconnected: "The runner has disconnected",
+  runner_connected: "",
+};
 
 const encoder = new TextEncoder();
 
@@ -94,10 +100,13 @@ class CrabTerminal extends HTMLElement {
       });
     } else if (event.type === "presence") {
       this.#showPresence(event);
+    } else if (event.type in RUNNER_NOTES) {
+      this.#note.textContent = RUNNER_NOTES[event.type] || (this.#canInput ? "" : READ_ONLY);
     } else if (event.type === "closed") {
       this.#retry(event.reason);
     } else if (event.type.startsWith("input-")) {
-      if (event.error) toast(`Input was not delivered: ${event.error}`, { problem: true });
+      const verdict = event.type === "input-rejected" ? "was not" : "may not have been";
+      if (event.error) toast(`Input ${verdict} delivered: ${event.error}`, { problem: true });
       this.#unanswered -= 1;
       this.#sendInput();
     }
@@ -185,7 +194,7 @@ class CrabTerminal extends HTMLElement {
     this.#canInput = allowed;
     this.terminal.options.disableStdin = !allowed;
     this.toggleAttribute("typing", allowed);
-    this.#note.textContent = allowed ? "" : "Watching · read-only";
+    this.#note.textContent = allowed ? "" : READ_ONLY;
     if (allowed && this.#focusWhenAllowed) {
       this.#focusWhenAllowed = false;
       if (!document.activeElement.matches("input, textarea")) this.terminal.focus();

@@ -66,6 +66,23 @@ def get_membership(call):
     return {"state": found(call.account.orgs.get(call.parameters["org"].lower())), "role": "member"}
 
 
+@route("GET", REPO + "/git/ref/{ref}")
+def get_ref(call):
+    ref = f"refs/{call.parameters['ref']}"
+    return {
+        "ref": ref,
+        "object": {"type": "commit", "sha": found(bare.commit_at(call.repo.path, ref))},
+    }
+
+
+@route("POST", REPO + "/git/refs", 201)
+def create_ref(call):
+    ref, commit = call.body["ref"], call.body["sha"]
+    if bare.attempt(call.repo.path, "update-ref", ref, commit, "") is None:
+        raise Refusal(422, "Reference already exists")
+    return {"ref": ref, "object": {"type": "commit", "sha": commit}}
+
+
 @route("GET", REPO)
 def get_repo(call):
     repo = call.repo
