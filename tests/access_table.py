@@ -157,7 +157,7 @@ ROUTES = [
     ("GET", "/api/interactive-sessions/{shell}/vnc", CONTROLLERS),
     ("GET", "/api/repos/match?address=acme/demo", SIGNED_IN),
     ("PUT", "/api/keys/openai", SIGNED_IN, {"key": "sk-x"}),
-    ("GET", "/api/doctor", ADMINS),
+    ("GET", "/api/doctor", MAINTAINERS),
     ("POST", "/api/native/v1/auth/device", ANYONE, {"clientName": "x"}),
     ("POST", "/api/native/v1/auth/token", "SSSSSSSS", {"deviceCode": "a guess"}),
     ("GET", "/api/agent/interactive-sessions/{shell}/runner-pty", ANYONE),

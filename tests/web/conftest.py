@@ -9,6 +9,8 @@ from django.test import Client
 
 from admin_policy.models import AllowEntry, Role, User
 from admin_policy.repos import enable_repo
+from crabfleet import doctor
+from sessions import host_client
 from sessions.wire.job import Outcome, Status
 from sessions.wire.orders import ChangedFile, Changes, Report, Result
 from tests.support import services
@@ -91,7 +93,9 @@ class Host(Client):
 
 
 @pytest.fixture(autouse=True)
-def _deployment(db, settings, tmp_path):
+def _deployment(db, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(host_client, "RESTART_SECONDS", 0)  # Neither will ever answer.
+    monkeypatch.setattr(doctor, "WORKER_SECONDS", 0)
     settings.OPENAI_API_KEY = "sk-test"
     settings.GITHUB_CLIENT_ID = "client"
     settings.OPENCLAW_TOKEN, settings.MULTICODEX_TOKEN = services.OPENCLAW, services.MULTICODEX

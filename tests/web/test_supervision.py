@@ -57,7 +57,7 @@ def test_it_reaches_itself_and_its_children_only(parent, owner):
     shown = owner.ok("get", f"/api/interactive-sessions/{grandchild.key}")["session"]
     assert (shown["createdBy"], shown["rootSessionId"]) == (f"session:{child.key}", parent.key)
     fleet = owner.get("/app/fleet").text
-    in_tree_order = [parent.key, sibling.key, child.key, grandchild.key]
+    in_tree_order = [parent.key, child.key, grandchild.key, sibling.key]
     assert (
         sorted(in_tree_order, key=lambda key: fleet.index(f"/app/sessions/{key}")) == in_tree_order
     )
