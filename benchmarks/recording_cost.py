@@ -11,6 +11,7 @@ from pathlib import Path
 from admin_policy.datadir import DataDir
 from benchmarks.terminal import SAMPLE_REPEATS, sample_text
 from sessions.host.keeper.hub import Hub
+from sessions.host.keeper.pty import Pty
 from sessions.host.paths import SessionFiles
 
 ROUNDS = 9
@@ -23,7 +24,7 @@ async def speed(sample, *, recording):
     hub, (master, terminal) = Hub(files, elapsed=0), os.openpty()
     if not recording:
         hub.recorder.note_output = lambda output: None
-    hub.connect(master)
+    hub.connect(Pty(master, hub.publish))
     began = time.perf_counter()
     await asyncio.to_thread(subprocess.run, ["cat", *[sample] * SAMPLE_REPEATS], stdout=terminal)
     hub.disconnect()

@@ -55,15 +55,18 @@ def write_archive(pk: int) -> None:
     if (session := sessions.first()) is None:
         return
     events = list(session.events.order_by("id"))
+    screen, dialogue = _terminal(session)
     files: dict[History, str] = {
         "events.ndjson": "".join(
             f"{EventOut.of(event).model_dump_json(by_alias=True)}\n" for event in events
         ),
-        "transcript.md": transcript(session, with_terminal=True),
+        "transcript.md": transcript(session, with_terminal=False) + _as_sections(screen, dialogue),
         "summary.json": json.dumps(
             _facts(session) | {"id": session, "event_count": len(events)}, default=str
         ),
     }
+    if not session.is_finished:  # If its machine goes down, this is the last that is known.
+        files |= {"screen.txt": screen, "dialogue.md": dialogue}
     with transaction.atomic():
         if (
             not sessions.select_for_update(of=["self"])
@@ -117,19 +120,17 @@ def transcript(session: Session, *, with_terminal: bool, newest: int | None = No
     for event in reversed(session.events.order_by("-id").defer("payload")[:newest]):
         time = event.created_at.isoformat(timespec="milliseconds").replace("+00:00", "Z")
         lines.append(f"- {time} {event.actor}: {one_line(event.message, 1000)}")
-    if with_terminal:
-        screen, dialogue = (
-            (read(session, "screen.txt"), read(session, "dialogue.md"))
-            if session.is_finished
-            else keeper_client.screen_and_dialogue(session)
-        )
-        if dialogue:
-            lines += ["", "## Conversation", "", dialogue.rstrip()]
-        if screen := printable(screen).strip("\n"):
-            lines += [
-                "",
-                "## Terminal",
-                "",
-                *(f"    {line}".rstrip() for line in screen.split("\n")),
-            ]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines) + "\n" + (_as_sections(*_terminal(session)) if with_terminal else "")
+
+
+def _terminal(session: Session) -> tuple[str, str]:
+    if session.is_finished:
+        return read(session, "screen.txt"), read(session, "dialogue.md")
+    return keeper_client.screen_and_dialogue(session)
+
+
+def _as_sections(screen: str, dialogue: str) -> str:
+    lines = ["", "## Conversation", "", dialogue.rstrip()] if dialogue else []
+    if screen := printable(screen).strip("\n"):
+        lines += ["", "## Terminal", "", *(f"    {line}".rstrip() for line in screen.split("\n"))]
+    return "".join(f"{line}\n" for line in lines)

@@ -29,18 +29,49 @@ def restore(base_commit: str) -> None:
         bundle.flush()
         checkpoint = git("bundle", "unbundle", bundle.name).split()[0]
     # What has been written since the server saved the present state is kept in this ref's log.
-    git("update-ref", "--create-reflog", REF, snapshot(base_commit))
+    git("update-ref", "--create-reflog", REF, present := snapshot(base_commit))
+    files = sparing_unsaved_files(checkpoint, present)
     with index_of_files():
-        git("read-tree", "--reset", "-u", checkpoint)
+        git("read-tree", "--reset", "-u", files)
     for operation in ("rebase", "merge", "cherry-pick", "revert", "am"):
         output_of(operation, "--quit")
     if branch := git("log", "--max-count=1", "--format=%s", checkpoint, "--"):
+        if tip := output_of(
+            "rev-list", "--max-count=1", branch, "--not", present, checkpoint, "--"
+        ):
+            git("branch", "--force", f"replaced-{tip:.7}", branch)  # Neither checkpoint holds it.
         git("update-ref", "-m", "checkpoint restored", branch, f"{checkpoint}^1")
         git("symbolic-ref", "HEAD", branch)
     else:
         git("update-ref", "--no-deref", "HEAD", f"{checkpoint}^1")
     git("read-tree", "--reset", f"{checkpoint}^2")
     output_of("update-index", "--refresh")
+
+
+def sparing_unsaved_files(checkpoint: str, present: str) -> str:
+    """Its tree, less any path that would replace a file which the present one leaves out."""
+    saved, wanted = (
+        set(git("ls-tree", "-r", "-z", "--name-only", each).split("\0"))
+        for each in (present, checkpoint)
+    )
+
+    def is_folder(path: Path) -> bool:
+        return path.is_dir() and not path.is_symlink()
+
+    def is_unsaved(path: Path) -> bool:
+        return os.path.lexists(path) and not is_folder(path) and str(path) not in saved
+
+    spared = [
+        f"{path}\0"
+        for path in map(Path, wanted - saved - {""})
+        if any(
+            map(is_unsaved, [path, *path.parents, *(path.rglob("*") if is_folder(path) else ())])
+        )
+    ]
+    with copy_of_index():
+        git("read-tree", checkpoint)
+        git("update-index", "--force-remove", "-z", "--stdin", stdin="".join(spared))
+        return git("write-tree")
 
 
 def snapshot(base_commit: str) -> str:

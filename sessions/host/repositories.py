@@ -23,8 +23,8 @@ class Repositories:
     def mirror_of(self, repo: GitAccess) -> Path:
         return self._machine.files.mirror(repo.mirror)
 
-    async def refresh(self, repo: GitAccess) -> Branches:
-        return await self._machine.refresh_mirror(repo.mirror, repo.remote)
+    async def refresh(self, repo: GitAccess, extra_ref: str = "") -> Branches:
+        return await self._machine.refresh_mirror(repo.mirror, repo.remote, extra_ref)
 
     def keep_large_file(self, oid: str, content: IO[bytes]) -> None:
         if large_files.keep(self._opened(), content) != oid:

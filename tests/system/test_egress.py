@@ -91,6 +91,12 @@ def test_a_crabbox_fetches_and_pushes_branches_but_never_the_default_or_a_tag(so
     main = commit(source, {"newer.txt": "x"})
 
     assert shell.run("git pull -q && ls newer.txt") == ("newer.txt", 0)
+    git(source, "tag", "released", main)
+    git(source, "update-ref", "refs/pull/2/head", main)
+    assert shell.run("git fetch -q --tags && git fetch -q origin pull/2/head && git -P tag") == (
+        "released",
+        0,
+    )
     assert shell.run(f"git switch -qc feature && {WORK.format('a')} && git push -q")[1] == 0
     assert shell.run("git commit -q --amend -m b && git push -q --force")[1] == 0
     assert git(source, "log", "-1", "--format=%s", "feature") == "b"

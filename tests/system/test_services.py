@@ -23,7 +23,7 @@ def test_a_room_is_made_typed_in_embedded_and_stopped(server, hub, page):
 
     message = "echo on-$(git branch --show-current)"
     sent = post(server, MULTICODEX, f"{path}/message", rootSessionId=root, message=message)
-    assert sent.json()["delivered"]
+    assert sent.json().get("delivered"), sent.text
     assert "room" in branches(hub.path)
     headers = bearer(MULTICODEX) | {"X-Crabfleet-Root-Session-ID": root}
     transcript = f"{server.url}/api{path}/transcript"
@@ -49,7 +49,7 @@ def test_a_room_is_made_typed_in_embedded_and_stopped(server, hub, page):
 def test_the_provision_hook_gives_a_raw_terminal_until_it_is_stopped(server, repo):
     asked = {"id": "their/box 1", "owner": "someone", "repo": repo, "command": "bash"}
     made = post(server, PROVISION, "/provision/interactive", **asked).json()
-    assert made["status"] == "ready"
+    assert made["status"] == "ready", made
     assert (
         post(server, PROVISION, "/provision/interactive", **asked).json()["leaseId"]
         == made["leaseId"]

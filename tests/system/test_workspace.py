@@ -133,3 +133,19 @@ def test_a_transcript_is_live_and_its_archive_is_final_until_it_is_cleaned_up(se
     until(lambda: not list(server.data.glob("workspaces/*/home/spent-mark")), "its workspace to go")
     assert [path for path in folder.rglob("*") if path.is_file()] == []
     assert list(server.data.glob("workspaces/*/checkout/work.txt"))
+
+
+def test_a_restore_destroys_nothing_that_the_present_checkpoint_leaves_out(server, shell):
+    path = f"/api/interactive-sessions/{shell.session}/checkpoints"
+    shell.run("git switch -qc work; echo sample | tee .env data")
+    first = server.call("POST", path)["checkpoint"]
+    shell.run(
+        "git commit -qm Later --allow-empty; git switch -q main; "
+        "printf '.env\\n*.db\\n' > .gitignore; "
+        "echo real > .env; rm data; mkdir data; echo rows > data/app.db"
+    )
+
+    server.call("POST", f"{path}/{first['id']}/restore")
+
+    later = "git log --branches='replaced-*' --format=%s | head -1"
+    assert shell.run(f"cat .env data/app.db; {later}")[0] == "real\nrows\nLater"

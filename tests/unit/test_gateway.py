@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import nullcontext
 
 import httpcore
 import httpx
@@ -154,6 +155,27 @@ OURS = 'repository(owner: "Acme", name: "demo")'
 def test_graphql_cannot_leave_the_repo(query):
     with pytest.raises(github_graphql.NotAllowed):
         github_graphql.inspect(query, {}, "acme/demo")
+
+
+@pytest.mark.parametrize(
+    ("terms", "allowed"),
+    [
+        ('label:"good first issue" repo:Acme/demo state:open type:issue', True),
+        ("( label:bug OR author:@me ) repo:acme/demo type:pr", True),
+        ("repo:acme/demo repo:acme/secret", False),
+        ("repo:acme/demo org:acme", False),
+        ("repo:acme/demo OR password", False),
+        ("NOT repo:acme/demo", False),
+        ("-repo:acme/demo", False),
+        ("-( repo:acme/demo )", False),
+        ('"x repo:acme/demo x"', False),
+        ("repo:acme/demo-private", False),
+    ],
+)
+def test_a_search_is_held_to_the_repo(terms, allowed):
+    query = "query($q: String!) { search(query: $q, type: ISSUE) { nodes { title } } }"
+    with nullcontext() if allowed else pytest.raises(github_graphql.NotAllowed):
+        assert not github_graphql.inspect(query, {"q": terms}, "acme/demo").writes
 
 
 def test_a_chat_completions_usage_is_counted_however_it_is_split():

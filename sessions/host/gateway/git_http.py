@@ -25,6 +25,7 @@ ENDPOINT = re.compile(
     r"|info/lfs/objects/(?:batch|[0-9a-f]{64}))"
 )
 UPDATE = re.compile(r"([0-9a-f]{40,64}) ([0-9a-f]{40,64}) ([^\0\n]+)")
+PULL_REF = re.compile(rb"ref-prefix (refs/pull/[0-9]{1,10}/(?:head|merge))\b")
 FLUSH = b"0000"
 MAX_NEGOTIATION, MAX_UPDATES = 64 * 1024 * 1024, 100
 LFS_JSON = "application/vnd.git-lfs+json"
@@ -61,7 +62,10 @@ async def serve(call: Call) -> None:
                 await call.answer("application/x-git-receive-pack-result", b"")
         else:
             if endpoint == "info/refs":
-                await repositories.refresh(repo)
+                await repositories.refresh(repo, "refs/tags/*")  # A tag can come by itself.
+            elif wanted := PULL_REF.search(call.body()):
+                with suppress(GitError):  # Git will say that there is no such ref.
+                    await repositories.refresh(repo, wanted[1].decode())
             await _upload_pack(call, mirror, advertise=endpoint == "info/refs")
     except GitError as error:
         raise Refusal(502, f"Crabfleet could not use the repo upstream: {error}") from error

@@ -5,13 +5,14 @@ that stay inside the repo, and those that step outside to a person or another re
 there is no way on.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import graphql
 from graphql import FieldNode, FragmentDefinitionNode, OperationDefinitionNode, SelectionSetNode
 
-MAX_TOKENS, MAX_FIELDS, MAX_NODE_IDS = 10_000, 20_000, 10
+MAX_TOKENS, MAX_FIELDS, MAX_NODE_IDS, MAX_SEARCH = 10_000, 20_000, 10, 1000
 LISTS = {"nodes", "edges", "node", "pageInfo"}
 INSIDE = LISTS | {
     *("pullRequest", "pullRequests", "issue", "issues", "issueOrPullRequest", "commentEdge"),
@@ -20,7 +21,7 @@ INSIDE = LISTS | {
     *("checkRunCountsByState", "statusContextCountsByState", "checkSuite", "workflowRun"),
     *("workflow", "labels", "milestone", "milestones", "reactionGroups", "autoMergeRequest"),
     *("defaultBranchRef", "baseRef", "ref", "refs", "target", "compare", "releases", "release"),
-    *("issueTemplates", "pullRequestTemplates", "issueType"),
+    *("issueTemplates", "pullRequestTemplates", "issueType", "subIssuesSummary"),
 }
 OUTSIDE = {
     *("viewer", "owner", "author", "authors", "user", "users", "assignees", "assignedActors"),
@@ -28,13 +29,14 @@ OUTSIDE = {
     *("headRepository", "headRepositoryOwner", "baseRepository", "defaultBranchRef"),
     *("branchProtectionRule", "closingIssuesReferences", "closedByPullRequestsReferences"),
     *("projectCards", "projectItems", "project", "column", "fieldValueByName"),
+    *("subIssues", "blockedBy", "blocking"),
 }
 # All that may be read of a person, or of something in another repo.
 OUTSIDE_FACTS = {
     *("__typename", "id", "databaseId", "login", "name", "nameWithOwner", "slug", "email", "url"),
     *("number", "title", "optionId", "totalCount", "hasNextPage", "endCursor", "isPrivate"),
     *("viewerPermission", "hasIssuesEnabled", "hasWikiEnabled", "description", "sshUrl"),
-    *("requiresStrictStatusChecks", "requiredApprovingReviewCount"),
+    *("requiresStrictStatusChecks", "requiredApprovingReviewCount", "state"),
 }
 SECRETS = {"tempCloneToken"}
 # Each with the input that says what it acts on.
@@ -63,6 +65,19 @@ def inspect(query: str, variables: dict[str, Any], repo: str) -> Scope:
     except graphql.GraphQLError as error:
         raise ValueError from error
     return _Inspection(definitions, variables, repo).scope
+
+
+def _is_search_within(terms: str, repo: str) -> bool:
+    """gh searches to filter a list. Its `repo:` has to stand alone, and hold for every term."""
+    bare = re.sub(r'"[^"\\]*"', "phrase", terms[:MAX_SEARCH].lower())
+    outermost = re.sub(r"\([^()]*\)", "group", bare)
+    return (
+        len(terms) <= MAX_SEARCH
+        and f"repo:{repo}" in outermost.split(" ")
+        and re.findall(r"\b(?:repo|org|user|owner):", bare) == ["repo:"]
+        and not re.search(r'[()"\\]|\b(?:or|not)\b', outermost)
+        and not re.search(r'["\\]', bare)
+    )
 
 
 class _Inspection:
@@ -100,6 +115,9 @@ class _Inspection:
                     raise NotAllowed(f"this session can use only {self._repo}")
             case "query", "node", {"id": str(node_id)}:
                 self.scope.node_ids.add(node_id)
+            case "query", "search", {"query": str(terms), "type": "ISSUE" | "ISSUE_ADVANCED"}:
+                if not _is_search_within(terms, self._repo):
+                    raise NotAllowed(f"a search must be held to repo:{self._repo}, with no OR")
             case "query", "viewer", _:
                 pass
             case "mutation", _, {"input": dict(inputs)} if name in MUTATIONS:

@@ -21,8 +21,8 @@ PACKAGE_HOSTS = (
 )
 # These are POSTs, though they change nothing: npm's advisories, and a git fetch.
 QUERIES = ("/security/advisories/bulk", "/security/audits/quick", "/git-upload-pack")
-# A company's DNS may send package hosts to a cache of its own. TLS still has to prove the name.
-COMPANY_NETWORKS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
+# No network is built on these, so proxies hand them out in place of real addresses.
+STAND_IN_NETWORKS = ("198.18.0.0/15", "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24")
 
 
 def is_added(origin: str, egress: Egress) -> bool:
@@ -63,7 +63,7 @@ async def relay(call: Call, egress: Egress) -> None:
         headers,
         call.body(),
         networks=egress.networks,
-        own_networks=COMPANY_NETWORKS if is_package_host else (),
+        own_networks=STAND_IN_NETWORKS if is_package_host else (),
         trusted=bool(mirror),
         follow=call.method in ("GET", "HEAD") and is_package_host,
     ) as response:
