@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from django.db import transaction
 from django.utils import timezone
@@ -15,6 +16,10 @@ from cards.access import access_card, lock_card
 from cards.delivery import flow
 from cards.history import log_event, put_in_lane
 from cards.models import Card, Lane, RunStatus
+from cards.modes import steps
+from cards.modes.base import Said
+from cards.modes.catalogue import mode_of
+from cards.workflows import library, splitting
 from sessions import actions as session_actions
 
 ENDS_RUN_AS = {
@@ -32,6 +37,8 @@ class Ask:
     message: str | None = None
     lane: str | None = None
     commit: str | None = None
+    choice: int | None = None
+    workflow: str | None = None
 
 
 def start(card: Card, ask: Ask) -> None:
@@ -47,12 +54,14 @@ def retry(card: Card, ask: Ask) -> None:
     if card.active_run:
         scheduler.close_run(card, RunStatus.CANCELED, actor=ask.actor)
     log_event(card, "retrying from the start", actor=ask.actor)
-    scheduler.queue_run(card, actor=ask.actor)
+    note = card.run.summary if card.run and card.run.workflow == "handoff" else ""
+    message = note and f"A note from the last attempt, whose changes you do not have:\n\n{note}"
+    scheduler.queue_run(card, actor=ask.actor, message=message)
 
 
 def stop(card: Card, ask: Ask) -> None:
     if run := card.active_run:
-        lane = Lane.REVIEW if run.session or card.work else Lane.TODO
+        lane = Lane.REVIEW if run.session or card.work or card.mode_run else Lane.TODO
         scheduler.end_run(card, RunStatus.CANCELED, lane, actor=ask.actor)
     elif card.is_delivering:
         card.hold_deliveries()
@@ -83,6 +92,10 @@ def follow_up(card: Card, ask: Ask) -> None:
     """An agent that is at work gets the message when it finishes its turn."""
     parts = [clean_prompt(ask.message, "message"), reviewing.take_comments(card, ask.actor)]
     message = "\n\n".join(filter(None, parts))
+    if card.is_conducted and (step := mode_of(card).follow_up_step()):
+        reviewing.mark_reviewed(card, ask.actor)
+        steps.take(step, card, Said(message, None), actor=ask.actor)
+        return
     if not (message or card.pending_message or card.was_cut_short):
         raise BadInput("message is required")
     if card.run is None:
@@ -95,10 +108,47 @@ def follow_up(card: Card, ask: Ask) -> None:
         card.save(update_fields=["pending_message"])
     log_event(card, "follow-up sent", actor=ask.actor)
     reviewing.mark_reviewed(card, ask.actor)
-    card.deliveries.update(repairs=0)  # A person's word starts the count of repairs afresh.
-    card.deliveries.filter(state__in=["closed", "merged"]).update(outlives_pull=True)
+    card.note_persons_word()
     if not card.active_run:
         scheduler.queue_run(card, actor=ask.actor, continues=True)
+
+
+def allow(card: Card, ask: Ask) -> None:
+    """Exactly these commands, for as long as the card lasts."""
+    asked = card.run.asked if card.run else []
+    if not asked:
+        raise BadInput("the agent has not asked to run anything")
+    card.allowed_commands = list(dict.fromkeys([*card.allowed_commands, *asked]))
+    card.save(update_fields=["allowed_commands"])
+    log_event(card, f"allowed: {'; '.join(asked)}", actor=ask.actor)
+    follow_up(card, Ask(ask.actor, "\n\n".join(["Go on. You may now run exactly:", *asked])))
+
+
+def add_tools(card: Card, ask: Ask) -> None:
+    if card.profile != Card.Profile.LEAN:
+        raise BadInput("only a lean card has tools to add")
+    editing.edit_card(card, actor=ask.actor, profile=Card.Profile.STANDARD)
+    if card.run and not card.is_conducted:
+        follow_up(lock_card(card.pk), Ask(ask.actor, "You now have the optional tools. Go on."))
+
+
+def run_workflow(card: Card, ask: Ask) -> None:
+    """On the card's present work, and in its conversation."""
+    template = library.find(ask.workflow, card.repo)
+    if card.active_run or not (card.run and card.run.workspace):
+        raise BadInput("a workflow can follow only a run that has ended")
+    message = template.filled_with(clean_prompt(ask.message, "message"))
+    log_event(card, f"workflow {template.name}", actor=ask.actor)
+    scheduler.queue_run(card, actor=ask.actor, continues=True, message=message, template=template)
+
+
+def create_cards(card: Card, ask: Ask) -> None:
+    splitting.create_cards(card, actor=ask.actor)
+
+
+def take_step(name: str, card: Card, ask: Ask) -> None:
+    said = Said(clean_prompt(ask.message, "message"), ask.choice)
+    steps.take(name, card, said, actor=ask.actor)
 
 
 def withdraw(card: Card, ask: Ask) -> None:
@@ -113,6 +163,8 @@ def take_over(card: Card, ask: Ask) -> None:
     run = card.active_run
     if run is None:
         raise BadInput("no active run to take over")
+    if card.is_conducted:
+        raise BadInput("the agents of a mode cannot be taken over; send a message, or stop it")
     if run.status != RunStatus.RUNNING or run.session is None:
         raise BadInput("the agent has not started yet; take over once it has")
     if run.session.phase in ("saving", "checking"):
@@ -190,12 +242,19 @@ ACTIONS: dict[str, Callable[[Card, Ask], None]] = {
     "archive": archive,
     "unarchive": unarchive,
     "mark_reviewed": mark_reviewed,
+    "allow": allow,
+    "add_tools": add_tools,
+    "run_workflow": run_workflow,
+    "create_cards": create_cards,
+    **{name: partial(take_step, name) for name in steps.STEPS},
 }
+OTHER_NAMES = {"abort": "stop", "accept": "approve"}
 
 
 def perform(name: str, key: str, ask: Ask) -> Card:
     """Carry out an action by the name that the API and the pages give it."""
     name = name.strip().lower()
+    name = OTHER_NAMES.get(name, name)
     only_looks = name in ("attach", "watch")
     card = access_card(ask.actor, key, need=Role.VIEWER if only_looks else Role.MAINTAINER)
     if name in ACTIONS:

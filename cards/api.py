@@ -59,8 +59,11 @@ def edit_card(request: SignedInRequest, key: str, body: CardIn) -> CardEnvelope:
 def act_on_card(request: SignedInRequest, key: str, body: CardActionIn) -> CardEnvelope:
     """`start`, `stop`, `retry`, `follow_up`, `withdraw`, `takeover`, `hand_back`, `approve`,
     `move`, `advance`, `pulse`, `stall`, `archive`, `unarchive`,
-    `mark_reviewed`, `watch` or `attach`."""
-    ask = actions.Ask(request.user, body.message, body.lane, body.commit)
+    `mark_reviewed`, `watch`, `attach`, `allow`, `add_tools`, `run_workflow`, `create_cards`,
+    or one of the card's `modeState.steps`."""
+    ask = actions.Ask(
+        request.user, body.message, body.lane, body.commit, body.choice, body.workflow
+    )
     return CardEnvelope(card=CardOut.fresh(actions.perform(body.action, key, ask)))
 
 
@@ -69,7 +72,7 @@ def list_runs(request: SignedInRequest, key: str) -> RunsOut:
     runs = access_card(request.user, key).runs.select_related("session", "workspace__delivery")
     whole = [
         RunOut.of(run, run.summary).model_copy(update={"usage": usage_of(run)})
-        for run in runs.order_by("-attempt")
+        for run in runs.filter(step=0).order_by("-attempt")
     ]
     return RunsOut(runs=whole)
 

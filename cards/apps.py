@@ -7,4 +7,5 @@ class CardsConfig(AppConfig):
     name = "cards"
 
     def ready(self) -> None:
-        import_module("cards.receivers")
+        for module in ("receivers", "modes.receivers", "contract"):
+            import_module(f"cards.{module}")

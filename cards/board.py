@@ -20,9 +20,10 @@ class Column:
     count: int
 
 
-def columns(user: User, *, search: str, only: str, limit: int) -> list[Column]:
+def columns(user: User, *, search: str, only: str, mode: str, limit: int) -> list[Column]:
     cards = Card.objects.visible_to(user).matching(search)
     cards = cards.filter(archived_at__isnull=only != "archived")
+    cards = cards.filter(mode=mode) if mode else cards
     if only == "mine":
         cards = cards.filter(owner=user)
     elif only == "live":

@@ -1,5 +1,7 @@
+from typing import Literal
+
 from admin_policy.pages import Standing
-from cards.models import Card, Delivery, Lane, Run, RunStatus
+from cards.models import Card, Delivery, Lane, ModeRun, Run, RunStatus
 from sessions.display import PHASES
 
 RUN_STANDINGS = {
@@ -14,6 +16,10 @@ OUTCOME_STANDINGS = {
     Run.Outcome.NO_CHANGE: Standing("No change", "ended"),
     Run.Outcome.STOPPED: Standing("Stopped", "ended"),
     Run.Outcome.PAUSED: Standing("Paused", "ended"),
+}
+MODE_TONES: dict[str, Literal["bad", "ended"]] = {
+    ModeRun.State.FAILED: "bad",
+    ModeRun.State.STOPPED: "ended",
 }
 
 
@@ -47,6 +53,13 @@ def card_standing(card: Card) -> Standing:
         return Standing("Delivering", "working")
     if card.lane == Lane.REVIEW and delivery and delivery.reason:
         return Standing("Blocked", "needs-you")
+    if card.question and card.mode_run and card.is_conducted:
+        state = card.mode_run.state
+        return Standing(card.mode_run.get_state_display(), MODE_TONES.get(state, "needs-you"))
+    if card.question:
+        return Standing("Asks to run", "needs-you")
+    if card.lane == Lane.REVIEW and run.read_only and run.status == RunStatus.REVIEW:
+        return Standing("Answered", "needs-you")
     if card.lane == Lane.REVIEW and run.outcome == Run.Outcome.CHANGED:
         return Standing("Ready for review", "needs-you")
     return run_standing(run)

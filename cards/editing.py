@@ -17,6 +17,9 @@ from cards import images, recurrence, scheduler
 from cards.access import lock_card
 from cards.history import log_event
 from cards.models import Card, Lane
+from cards.modes import new_repos, serving
+from cards.modes.options import clean_options
+from cards.workflows import library
 from sessions import catalogue
 from sessions.models import Workflow
 
@@ -30,6 +33,10 @@ REPO_DEFAULT_POLICY = ("", "default", "repo_default")
 def create_card(*, actor: User, origin: dict[str, Any] | None = None, **fields: Any) -> Card:
     actor.require_role(Role.MAINTAINER)
     card = Card(owner=actor, **origin or {})
+    if _clean_mode(fields.get("mode")) == Card.Mode.FORGE and not fields.get("repo"):
+        fields["repo"] = new_repos.create_repo(actor=actor).name
+    if (fields.get("workflow") or "").strip():
+        fields |= _from_workflow(card, fields)
     _fill(card, {"prompt": None, "repo": None, "title": None, "policy": None, **fields})
     card.save()
     _set_prerequisites(card, fields.get("depends_on"), actor)
@@ -43,7 +50,7 @@ def create_card(*, actor: User, origin: dict[str, Any] | None = None, **fields: 
 def edit_card(card: Card, *, actor: User, **fields: Any) -> None:
     """Change the given fields. A run under way keeps the prompt that it started with."""
     card = lock_card(card.pk)
-    repo, branch, policy = card.repo, card.branch, card.policy
+    repo, branch, policy, mode = card.repo, card.branch, card.policy, card.mode
     workspace = card.run and card.run.workspace
     in_flight = card.active_run or (workspace and workspace.is_in_use())
     if "repo" in fields and card.policy_is_default and not card.work:
@@ -57,6 +64,13 @@ def edit_card(card: Card, *, actor: User, **fields: Any) -> None:
         and (in_flight or (card.delivery and card.delivery.is_wanted))
     ):
         raise BadInput("this card is under way from its present branch; stop it first")
+    if card.mode != mode and in_flight:
+        raise BadInput("this card is under way in its present mode; stop it first")
+    if card.mode_run and (card.repo, card.branch) != (repo, branch) and in_flight:
+        raise BadInput("this card is under way from its present branch; stop it first")
+    if card.mode_run and (card.mode, card.repo, card.branch) != (mode, repo, branch):
+        serving.stop(card.mode_run)
+        card.mode_run = None
     card.save()
     if "depends_on" in fields:
         _set_prerequisites(card, fields["depends_on"], actor)
@@ -129,7 +143,38 @@ def _fill(card: Card, fields: dict[str, Any]) -> None:
         card.budget = _clean_budget(fields["budget"])
     if "schedule" in fields:
         recurrence.set_schedule(card, fields["schedule"])
-    clean_choice(fields.get("mode"), "mode", ["solo"], default="solo")
+    _fill_mode(card, fields)
+
+
+def _from_workflow(card: Card, fields: dict[str, Any]) -> dict[str, str]:
+    """What the person wrote becomes the workflow's arguments."""
+    template = library.find(fields["workflow"], access_repo(fields.get("repo")))
+    card.workflow, card.read_only = template.name, template.read_only
+    arguments = clean_prompt(fields.get("prompt"))
+    title = one_line(f"{template.name}: {headline(arguments, MAX_TITLE)}".rstrip(": "), MAX_TITLE)
+    return {"prompt": template.filled_with(arguments), "title": fields.get("title") or title}
+
+
+def _clean_mode(name: str | None) -> str:
+    spelt = "_".join((name or "").lower().replace("-", " ").split())
+    return clean_choice(spelt.replace("autoloop", "loop"), "mode", Card.Mode.values, "solo")
+
+
+def _fill_mode(card: Card, fields: dict[str, Any]) -> None:
+    if "mode" in fields and (mode := _clean_mode(fields["mode"])) != card.mode:
+        card.mode, card.options = mode, {}
+    if "options" in fields:
+        card.options = clean_options(card.mode, fields["options"])
+    if "profile" in fields:
+        card.profile = clean_choice(fields["profile"], "profile", Card.Profile.values, "standard")
+    solo_only = {
+        "a read-only workflow": card.read_only,
+        "a pull request's card": card.pull_branch,
+        "the cautious profile": card.profile == Card.Profile.CAUTIOUS,
+    }
+    for what, applies in solo_only.items():
+        if applies and card.mode != Card.Mode.SOLO:
+            raise BadInput(f"{what} has one agent, and takes no other mode")
 
 
 def _clean_budget(value: object) -> Decimal | None:

@@ -1,7 +1,5 @@
 """How a run follows its session. `sessions` lies below `cards`, so it tells us by signal."""
 
-import time
-from datetime import UTC, datetime
 from typing import Any
 
 from django.db.models import Q
@@ -9,26 +7,24 @@ from django.dispatch import receiver
 
 from admin_policy.models import Repo, User
 from admin_policy.policy import policy_changed
-from admin_policy.text import one_line
 from cards import scheduler
 from cards.access import lock_card
 from cards.delivery import flow
-from cards.history import card_done, log_event
-from cards.models import AT_WORK, Card, Delivery, Lane, Run, RunStatus
+from cards.history import card_done, log_event, put_in_lane
+from cards.models import AT_WORK, Card, Delivery, Lane, RepoTemplates, Run, RunStatus
+from cards.pauses import pause_for
 from sessions import spending
 from sessions.actions import stop_requested
-from sessions.agents.limits import limit_in_notice
 from sessions.models import SavedWork, Session, Workflow
 from sessions.reports import sandbox_pushed, session_blocked, session_ended, session_started
 from sessions.wire.job import Outcome
 from sessions.wire.orders import Limit
-from sessions.workflows import workflow_changed
-
-MAX_PAUSES_IN_A_ROW = 24
+from sessions.workflows import templates_read, workflow_changed
 
 
 def _card_working_in(session: Session) -> Card | None:
-    card_id = Run.objects.filter(session=session, status__in=AT_WORK).values_list("card").first()
+    at_work = Run.objects.filter(session=session, step=0, status__in=AT_WORK)
+    card_id = at_work.values_list("card").first()
     return lock_card(card_id[0]) if card_id else None
 
 
@@ -68,13 +64,15 @@ def keep_card_budget(session: Session, **kwargs: Any) -> str:
 def conclude_run(
     session: Session, outcome: Outcome, work: SavedWork | None, limit: Limit | None, **kwargs: Any
 ) -> None:
-    run = Run.objects.filter(session=session).only("card").first()
+    run = Run.objects.filter(session=session, step=0).only("card", "read_only").first()
     if run is None:
         return
-    run.summary = outcome.summary
-    run.save(update_fields=["summary"])
+    run.summary, run.asked = outcome.summary, outcome.asked
+    run.save(update_fields=["summary", "asked"])
     card = lock_card(run.card_id)
     assert card.run
+    if run.read_only and card.work:  # What was checked stays up for review, with its results.
+        work = None
     changed = bool(work and _adds_to(work, card.work))
     # After a retry, what the abandoned attempt saved is kept, but is not up for review.
     if work and card.run.workspace_id == session.workspace_id:
@@ -84,7 +82,7 @@ def conclude_run(
     if card.run != run or not card.run.is_active:
         if session.problem or (work and work.file_count):
             log_event(card, session.problem or f"saved the work of attempt {run.attempt}")
-    elif pause := _pause_for(card, session, outcome, limit):
+    elif pause := pause_for(card, session, outcome, limit):
         scheduler.pause_run(card, *pause)
     elif outcome.ending == "finished":
         _finish(card, changed=changed)
@@ -101,28 +99,6 @@ def _adds_to(work: SavedWork, before: SavedWork | None) -> bool:
     return work.has_own_changes
 
 
-def _pause_for(
-    card: Card, session: Session, outcome: Outcome, limit: Limit | None
-) -> tuple[str, datetime | None] | None:
-    """Why the agent could not go on, and until when, if that will pass without a person."""
-    failed = outcome.ending == "failed"
-    if not card.repo.enabled or outcome.ending == "stopped":
-        return None
-    if failed and (reason := spending.pause_reason(session)) and "budget" in outcome.reason:
-        return reason, None
-    last_words = outcome.reason if failed else outcome.summary
-    if not (failed and limit) and (resets_at := limit_in_notice(last_words, time.time())):
-        limit = Limit(reason=last_words, resets_at=resets_at)
-    elif not failed:
-        return None
-    recent = card.runs.order_by("-attempt").values_list("outcome", flat=True)[
-        1 : MAX_PAUSES_IN_A_ROW + 1
-    ]
-    if limit is None or list(recent).count(Run.Outcome.PAUSED) == MAX_PAUSES_IN_A_ROW:
-        return None
-    return one_line(limit.reason), datetime.fromtimestamp(limit.resets_at, UTC)
-
-
 def _finish(card: Card, *, changed: bool) -> None:
     assert card.run
     card.run.outcome = Run.Outcome.CHANGED if changed else Run.Outcome.NO_CHANGE
@@ -130,6 +106,9 @@ def _finish(card: Card, *, changed: bool) -> None:
     scheduler.close_run(card, RunStatus.REVIEW)
     if card.pending_message and card.repo.enabled:
         scheduler.queue_run(card, actor=None, continues=True)
+    elif card.run.asked or card.run.read_only:
+        card.hold_deliveries()
+        put_in_lane(card, Lane.REVIEW)
     else:
         flow.after_run(card)
 
@@ -147,6 +126,12 @@ def follow_default_policy(repo: Repo, **kwargs: Any) -> None:
     )
     policy = Workflow.settings_of(repo).policy or Card.Policy.OPEN_PR
     Card.objects.filter(unstarted, repo=repo, policy_is_default=True).update(policy=policy)
+
+
+@receiver(templates_read)
+def keep_templates(repo: Repo, templates: dict[str, str], **kwargs: Any) -> None:
+    storable = {name: text.replace("\0", "") for name, text in templates.items()}
+    RepoTemplates.objects.update_or_create(repo=repo, defaults={"files": storable})
 
 
 @receiver(policy_changed)

@@ -8,14 +8,16 @@ from datetime import datetime, timedelta
 from functools import cache
 
 from django.db import transaction
+from django.dispatch import Signal
 from django.utils import timezone
 
 from admin_policy.models import Policy, User
 from admin_policy.repos import require_enabled
 from cards.access import lock_card
 from cards.history import log_event, put_in_lane
-from cards.launching import obstacle_for, open_session, select_runtime
+from cards.launching import agent_for, obstacle_for, open_session, select_runtime
 from cards.models import AT_WORK, Card, Lane, Run, RunStatus
+from cards.workflows.library import Template
 from sessions import spending
 from sessions.actions import stop_session
 from sessions.models import Session, Usage, Workflow
@@ -23,6 +25,11 @@ from sessions.models import Session, Usage, Workflow
 STALL_AFTER = timedelta(minutes=5)
 SOONEST_STALL = timedelta(minutes=1)  # Heartbeats come every ten seconds.
 CARRY_ON = "You were cut short. Check the state of the workspace, then finish the task."
+
+# For cards/modes/, which lies above. Each is sent inside the transaction, with `card` and `run`.
+slot_offered = Signal()
+lead_closed = Signal()
+turn_stalled = Signal()
 
 
 def queue_run(
@@ -33,6 +40,7 @@ def queue_run(
     message: str = "",
     not_before: datetime | None = None,
     paused_for: str = "",
+    template: Template | None = None,
 ) -> None:
     """Add an attempt, fresh or on top of the last one. It takes any follow-up that is waiting."""
     require_enabled(card.repo)
@@ -47,21 +55,28 @@ def queue_run(
     if previous and not workspace:
         card.hold_deliveries()
     runtime, reason = select_runtime(card)
+    message = "\n\n".join(filter(None, [message, card.pending_message]))
+    goes_on = previous and workspace and message in (CARRY_ON, previous.message)
+    terms = previous if previous and goes_on else card
     card.run = run = Run.objects.create(
         card=card,
         attempt=previous.attempt + 1 if previous else 1,
         workspace=workspace,
-        message="\n\n".join(filter(None, [message, card.pending_message])),
+        message=message,
+        workflow=template.name if template else terms.workflow,
+        read_only=template.read_only if template else terms.read_only,
         runtime=runtime,
         selection_reason=reason,
         not_before=not_before,
         waiting_for=paused_for,
         paused=bool(paused_for),
     )
-    card.work = card.work if workspace else None
+    card.work, card.mode_run = (card.work, card.mode_run) if workspace else (None, None)
     card.started_at = card.started_at or timezone.now()
     card.pending_message, card.archived_at = "", None
-    card.save(update_fields=["run", "work", "started_at", "pending_message", "archived_at"])
+    card.save(
+        update_fields=["run", "work", "mode_run", "started_at", "pending_message", "archived_at"]
+    )
     log_event(card, f"scheduler queued {card.repo}", actor=actor, routine=True)
     workflow = Workflow.objects.filter(repo=card.repo).values_list("status", flat=True).first()
     choices = f"runtime={runtime} policy={card.policy} workflow={workflow or 'unread'}"
@@ -75,17 +90,43 @@ def queue_run(
             log_event(card, f"capacity blocked at cap {Policy.current().cap}")
 
 
+def reopen_lead(card: Card) -> None:
+    """The card's mode has more to do. Its result is off review until it next comes to rest."""
+    assert card.run
+    assert card.mode_run
+    card.hold_deliveries()
+    lead = card.run
+    if not card.is_conducted:
+        lead = Run(card=card, attempt=lead.attempt + 1, started_at=timezone.now())
+        lead.runtime, lead.selection_reason = select_runtime(card)
+    lead.status, lead.outcome, lead.error = RunStatus.RUNNING, "", ""
+    lead.workspace = lead.ended_at = None
+    lead.save()
+    card.run = card.mode_run.lead = lead
+    card.work = card.archived_at = None
+    card.mode_run.save(update_fields=["lead"])
+    card.save(update_fields=["run", "work", "archived_at"])
+
+
 @transaction.atomic
 def start_queued_runs() -> None:
     """Fill the free slots. Needs no lock: the policy's row puts callers in line.
 
     Each slot goes to the person with the fewest agents at work, and among theirs to the oldest.
     """
-    at_work = list(Run.objects.filter(status__in=AT_WORK).values_list("card__owner", "card__repo"))
+    while _fill_slots():
+        pass
+
+
+def _fill_slots() -> bool:
+    """Says whether it left off because a mode may have changed the queue."""
+    agents = Run.objects.filter(status__in=AT_WORK, session__isnull=False)
+    at_work = list(agents.values_list("card__owner", "card__repo"))
     free = Policy.current(lock=True).cap - len(at_work)
     by_owner, by_repo = Counter(owner for owner, _ in at_work), Counter(repo for _, repo in at_work)
     busy = Session.objects.unfinished().values("workspace")
     queued = Run.objects.filter(status=RunStatus.QUEUED).exclude(workspace__in=busy)
+    queued = queued.exclude(step__gt=0, card__run__status=RunStatus.QUEUED)
     waiting = list(
         queued.exclude(not_before__gt=timezone.now()).values_list("id", "card", "card__owner")
     )
@@ -93,27 +134,37 @@ def start_queued_runs() -> None:
     while waiting and free > 0:
         waiting.remove(chosen := min(waiting, key=lambda each: (by_owner[each[2]], each[0])))
         card = lock_card(chosen[1])
+        run = card.run if card.run and card.run_id == chosen[0] else Run.objects.get(pk=chosen[0])
         cap = repo_cap(card.repo_id)
         repo_full = (
             f"{card.repo} is at its cap of {cap}." if cap and by_repo[card.repo_id] >= cap else ""
         )
-        if not _hold_back(card, repo_full) and _start(card):
+        if _hold_back(card, run, repo_full):
+            continue
+        if run.step or (card.mode != Card.Mode.SOLO and not run.workspace_id):
+            slot_offered.send(Card, card=card, run=run)
+            return True
+        if _start(card):
             free -= 1
             by_owner[card.owner_id] += 1
             by_repo[card.repo_id] += 1
+    return False
 
 
-def _hold_back(card: Card, repo_full: str) -> bool:
-    run = card.run
-    assert run
+def _hold_back(card: Card, run: Run, repo_full: str) -> bool:
     unfinished = card.depends_on.exclude(lane=Lane.DONE).only("id")
     prerequisites = "" if run.workspace_id else ", ".join(each.key for each in unfinished)
     budget = over_card_budget(card) or spending.over_daily_budget(card.owner)
     reason = budget or (prerequisites and f"It starts after {prerequisites}.") or repo_full
+    if budget and run.step and not card.runs.filter(step__gt=0, status__in=AT_WORK).exists():
+        assert card.run
+        run = card.run  # The whole card waits, as one with a single agent would.
+        run.status = RunStatus.QUEUED
+        put_in_lane(card, Lane.TODO)
     if reason and reason != run.waiting_for:
-        log_event(card, reason)
+        log_event(card, reason, routine=bool(run.step))
     run.waiting_for, run.paused, run.not_before = reason, bool(budget), None
-    run.save(update_fields=["waiting_for", "paused", "not_before"])
+    run.save(update_fields=["status", "waiting_for", "paused", "not_before"])
     return bool(reason)
 
 
@@ -137,7 +188,8 @@ def over_card_budget(card: Card) -> str:
 
 
 def _start(card: Card) -> bool:
-    if obstacle := obstacle_for(card):
+    assert card.run
+    if obstacle := obstacle_for(card, card.run, agent_for(card)[0]):
         close_run(card, RunStatus.FAILED, error=obstacle)
         put_in_lane(card, Lane.REVIEW if card.work else Lane.TODO)
         return False
@@ -165,6 +217,8 @@ def close_run(card: Card, status: RunStatus, *, actor: User | None = None, error
     log_event(card, message, actor=actor, routine=routine)
     if run.session:
         stop_session(run.session, actor=actor)
+    if card.is_conducted:
+        lead_closed.send(Card, card=card, run=run)
 
 
 def end_run(
@@ -209,10 +263,11 @@ def settle_stalls(awake_since: datetime) -> None:
             patience = (
                 max(timedelta(milliseconds=stall_ms), SOONEST_STALL) if stall_ms else STALL_AFTER
             )
-            if (
-                card.run
-                and silent.filter(pk=run_id).exists()
-                and now - max(card.run.heartbeat_at, awake_since) > patience
-            ):
+            run = silent.filter(pk=run_id).first()
+            if not run or now - max(run.heartbeat_at, awake_since) <= patience:
+                continue
+            if run.step:
+                turn_stalled.send(Card, card=card, run=run)
+            else:
                 log_event(card, "stalled; heartbeat timeout")
                 end_run(card, RunStatus.STALLED, Lane.REVIEW, error="heartbeat timeout")

@@ -9,10 +9,14 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from admin_policy.json_api import Shape, Time
 from admin_policy.models import Event
+from cards.account import Account, account_of
 from cards.models import Card, CardEvent, CardQuerySet, Delivery, Run, RunStatus, first_files
+from cards.modes.display import progress_of, state_of
+from cards.modes.schemas import ModeStateOut
+from cards.workflows.splitting import Slice, proposal_of
 from sessions import archive
 from sessions.host.diffs import MAX_LISTED_FILES
-from sessions.models import SavedWork, Usage
+from sessions.models import Runtime, SavedWork, Usage
 from sessions.patches import split_by_path
 from sessions.schemas import EXCERPT, Capabilities
 from sessions.spending import Total
@@ -143,11 +147,13 @@ class RunOut(Shape):
     created_at: Time
     updated_at: Time
     error: str | None
+    asked: list[str] = Field(description="Commands that wait for `allow`.")
     summary: str
 
     @classmethod
     def of(cls, run: Run, summary: str) -> Self:
         live = bool(run.session and run.session.is_live)
+        has_screen = run.runtime == Runtime.CRABBOX
         canceled = "cancel" if run.status == RunStatus.CANCELED else None
         return cls(
             id=run.key,
@@ -165,6 +171,7 @@ class RunOut(Shape):
             attach_url=reverse("terminal_socket") if live else None,
             pty_available=live,
             selection_reason=run.selection_reason,
+            capabilities=Capabilities(vnc=has_screen, desktop=has_screen),
             operator=run.operator or None,
             last_heartbeat_at=run.heartbeat_at,
             started_at=run.started_at,
@@ -172,6 +179,7 @@ class RunOut(Shape):
             created_at=run.created_at,
             updated_at=run.updated_at,
             error=run.error or None,
+            asked=run.asked,
             summary=summary,
         )
 
@@ -187,7 +195,15 @@ class CardOut(Shape):
     policy: str
     agent: str
     model: str
-    mode: str = "solo"
+    mode: str
+    options: dict[str, Any]
+    profile: str
+    workflow: str | None
+    read_only: bool
+    progress: list[str] = Field(description="Plain lines on its mode. Lists have only the first.")
+    mode_state: ModeStateOut | None = Field(default=None, description="Left out of lists.")
+    account: Account | None = Field(default=None, description="Left out of lists.")
+    proposed_cards: list[Slice] = Field(default=[], description="Left out of lists.")
     depends_on: list[str]
     review_first: bool
     budget: float | None
@@ -219,6 +235,10 @@ class CardOut(Shape):
             "policy",
             "agent",
             "model",
+            "mode",
+            "options",
+            "profile",
+            "read_only",
             "lane",
             "review_first",
             "budget",
@@ -234,6 +254,8 @@ class CardOut(Shape):
         return cls(
             **{name: getattr(card, name) for name in copied + times},
             id=card.key,
+            workflow=card.workflow or None,
+            progress=[card.mode_run.note] if card.mode_run else [],
             prompt=card.prompt_excerpt,
             pending_message=card.pending_excerpt,
             repo=card.repo.name,
@@ -256,6 +278,9 @@ class CardOut(Shape):
         whole = cls.of(card)
         whole.prompt, whole.pending_message = card.prompt, card.pending_message
         whole.usage = UsageOut.of(Total.of(Usage.objects.filter(session__run__card=card)))
+        whole.account, whole.proposed_cards = account_of(card), proposal_of(card)[0]
+        if state := state_of(card):
+            whole.mode_state, whole.progress = state, progress_of(state)
         if whole.run and card.run:
             whole.run.usage = usage_of(card.run)
             whole.run.summary = card.run.summary
@@ -266,7 +291,9 @@ class CardOut(Shape):
 
 
 def usage_of(run: Run) -> UsageOut:
-    return UsageOut.of(Total.of(Usage.objects.filter(session__run=run)))
+    """With that of its turns."""
+    own = Usage.objects.filter(session__run__card=run.card_id, session__run__attempt=run.attempt)
+    return UsageOut.of(Total.of(own))
 
 
 def for_listing(cards: CardQuerySet, files: int = FILES_IN_LISTS) -> CardQuerySet:
@@ -306,7 +333,9 @@ class CardIn(Shape):
     policy: str | None = None
     agent: str | None = None
     model: str | None = None
-    mode: str | None = None
+    mode: str | None = Field(default=None, description="solo, best_of_n, council, loop or forge.")
+    options: Any = Field(default=None, description="`attempts`, `rounds`, `council` and `roles`.")
+    profile: str | None = Field(default=None, description="standard, lean or cautious.")
     schedule: Any = None
     depends_on: list[str] | None = None
     review_first: bool | None = None
@@ -314,6 +343,7 @@ class CardIn(Shape):
 
 
 class NewCardIn(CardIn):
+    workflow: str | None = Field(default=None, description="The prompt is then its arguments.")
     number: StrictInt | None = Field(
         default=None, gt=0, lt=2**31, description="An issue or PR to start from."
     )
@@ -333,6 +363,10 @@ class CreatedOut(Shape):
 
 class CardActionIn(Shape):
     action: str = ""
-    message: str | None = Field(default=None, description="For `follow_up` and `hand_back`.")
+    message: str | None = Field(default=None, description="For actions that carry words.")
     lane: str | None = Field(default=None, description="For `move`.")
     commit: str | None = Field(default=None, description="For `approve`: the commit you reviewed.")
+    choice: StrictInt | None = Field(
+        default=None, ge=0, lt=2**31, description="For `pick`, `answer` and `promote`."
+    )
+    workflow: str | None = Field(default=None, description="For `run_workflow`.")

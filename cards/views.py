@@ -12,11 +12,15 @@ from admin_policy.pages import done, go_to, refusals_shown_on, render_form
 from admin_policy.signin.requests import SignedInRequest
 from cards import actions, board, editing, images, reviewing
 from cards.access import access_card
+from cards.account import account_of
 from cards.forms import CardForm
 from cards.models import Card, Lane
+from cards.modes.display import chart_of, state_of
+from cards.workflows.library import templates_for
+from cards.workflows.splitting import proposal_of
 from sessions import catalogue
 from sessions.access import Access, access_session
-from sessions.models import Usage, Workflow
+from sessions.models import LIVE, Session, Usage, Workflow
 from sessions.spending import Total, totals_by
 
 MAX_TILES_PER_LANE = 1000
@@ -25,6 +29,8 @@ CONFIRMATIONS = {
     "approve": "Approved.",
     "follow_up": "Follow-up sent.",
     "hand_back": "Handed back to the agent.",
+    "message": "Message sent.",
+    "pause": "It pauses when this iteration ends.",
     "stop": "Stopped. The work so far is kept.",
 }
 
@@ -32,8 +38,12 @@ CONFIRMATIONS = {
 def board_page(request: SignedInRequest) -> HttpResponse:
     limit = min(whole_number(request.GET.get("limit"), board.TILES_PER_LANE), MAX_TILES_PER_LANE)
     search, only = request.GET.get("q", ""), request.GET.get("filter", "all")
+    mode = request.GET.get("mode", "")
+    mode = mode if mode in Card.Mode.values else ""
     context = {
-        "columns": board.columns(request.user, search=search, only=only, limit=limit),
+        "columns": board.columns(request.user, search=search, only=only, mode=mode, limit=limit),
+        "mode": mode,
+        "modes": Card.Mode.choices,
         "search": search,
         "only": only,
         "filters": board.FILTERS,
@@ -49,22 +59,37 @@ def card_page(request: SignedInRequest, key: str) -> HttpResponse:
     card = access_card(request.user, key)
     session = card.run.session if card.run else None
     usage = Usage.objects.filter(session__run__card=card)
-    earlier = card.runs.exclude(pk=card.run_id or 0).select_related("session").order_by("-attempt")
+    earlier = card.runs.filter(step=0).exclude(pk=card.run_id or 0).select_related("session")
     context = {
         "card": card,
         "run": card.run,
         "session": session and access_session(request.user, session.key, need=Access.VIEW),
-        "earlier_runs": earlier.defer("session__prompt"),
+        "earlier_runs": earlier.order_by("-attempt").defer("session__prompt"),
         "events": card.events.filter(routine=False).order_by("-id")[:EVENTS_SHOWN],
         "lanes": Lane.values,
         "delivery": card.delivery,
         "prerequisites": card.depends_on.visible_to(request.user).with_related(),
         "overlaps": reviewing.overlaps(request.user, [card]).get(card.pk, {}),
         "workflow": Workflow.objects.filter(repo=card.repo).first(),
+        "account": account_of(card),
+        "proposal": proposal_of(card),
+        "templates": sorted(templates_for(card.repo).items()),
+        **_mode_context(request, card),
         "cost": Total.of(usage),
         "run_costs": {row["session"]: total for row, total in totals_by(usage, "session")},
     }
     return render(request, "cards/card.html", context)
+
+
+def _mode_context(request: SignedInRequest, card: Card) -> dict[str, object]:
+    if not (state := state_of(card)):
+        return {}
+    at_work = Session.objects.watchable_by(request.user).filter(run__card=card, run__step__gt=0)
+    return {
+        "state": state,
+        "chart": chart_of(state),
+        "turn_sessions": at_work.filter(status__in=LIVE).with_related().order_by("id"),
+    }
 
 
 def new_card(request: SignedInRequest) -> HttpResponse:
@@ -102,7 +127,8 @@ def edit_card(request: SignedInRequest, key: str) -> HttpResponse:
 def act_on_card(request: SignedInRequest, key: str) -> HttpResponse:
     sent = request.POST
     name = sent.get("action", "")
-    ask = actions.Ask(request.user, sent.get("message"), sent.get("lane"), sent.get("commit"))
+    texts = {field: sent.get(field) for field in ("message", "lane", "commit", "workflow")}
+    ask = actions.Ask(request.user, choice=whole_number(sent.get("choice")) or None, **texts)
     card = actions.perform(name, key, ask)
     return done(request, CONFIRMATIONS.get(name, ""), fallback_url=card.get_absolute_url())
 

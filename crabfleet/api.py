@@ -19,6 +19,7 @@ from admin_policy.models import Scope
 from admin_policy.signin.programs import DeviceToken, ServiceToken, SshGateway
 from cards import api as cards_api
 from cards import source_api
+from cards.workflows import api as workflows_api
 from crabfleet import native_api, overview_api, state_api
 from sessions import api as sessions_api
 from sessions import workspace_api
@@ -35,6 +36,7 @@ FOR_PEOPLE = [
     ("", overview_api.router),
     ("/github", source_api.router),
     ("/cards", cards_api.router),
+    ("/workflows", workflows_api.router),
     (SESSIONS, sessions_api.router),
     (SESSIONS, workspace_api.router),
     ("/search", workspace_api.search_router),

@@ -62,6 +62,10 @@ def _need_of(card: Card) -> tuple[str, str]:
         return run.get_status_display(), run.error
     if delivery and delivery.reason:
         return "Blocked", delivery.reason
+    if card.question:
+        return "Decide", card.question
+    if run and run.read_only:
+        return "Review", "The agent has answered."
     unchanged = run and run.outcome == Run.Outcome.NO_CHANGE and not card.has_changes
     return "Review", "The agent changed nothing." if unchanged else "Ready for your review."
 

@@ -14,6 +14,7 @@ from admin_policy.tasks import check_memberships
 from cards import recurrence, scheduler
 from cards.delivery.flow import look_now, poll_deliveries
 from cards.models import Card, Delivery, Lane, Run, RunStatus
+from cards.modes import retention
 from crabfleet import inbox
 from relays.models import PreviewPass
 from sessions import archive, cleanup, reconciling
@@ -45,7 +46,8 @@ def reconcile() -> None:
 @shared_task
 def apply_retention() -> None:
     open_cards = Card.objects.filter(archived_at=None).exclude(lane=Lane.DONE)
-    cleanup.apply_retention(open_cards.exclude(run__workspace=None).values("run__workspace"))
+    needed = open_cards.exclude(run__workspace=None).values("run__workspace")
+    cleanup.apply_retention(needed.union(retention.needed()), retention.spare())
     PreviewPass.objects.filter(expires_at__lt=timezone.now()).delete()
 
 

@@ -26,8 +26,8 @@ from sessions.wire.orders import Discard, PruneCaches
 BATCH, MAX_CLEANUP = 50, 500
 
 
-def apply_retention(needed: QuerySet[Any, Any]) -> None:
-    """`needed` lists the workspaces that cards may yet go on with."""
+def apply_retention(needed: QuerySet[Any, Any], spare: QuerySet[Any, Any]) -> None:
+    """Cards may yet go on with `needed` workspaces. The `spare` ones can go unpushed."""
     days = Policy.current().retention
     cutoff = timezone.now() - timedelta(days=int(days))
     due = Session.objects.filter(Q(stopped_at__lt=cutoff) | Q(removed=True), history_removed=False)
@@ -36,7 +36,8 @@ def apply_retention(needed: QuerySet[Any, Any]) -> None:
     recent = Session.objects.filter(Q(stopped_at__gte=cutoff) | Q(status__in=UNFINISHED))
     unused = Workspace.objects.filter(removal="").exclude(pk__in=recent.values("workspace"))
     with transaction.atomic():
-        old = unused.exclude(pk__in=needed).with_nothing_to_lose().values_list("pk", flat=True)
+        safe = Q(pk__in=unused.with_nothing_to_lose().values("pk")) | Q(pk__in=spare)
+        old = unused.exclude(pk__in=needed).filter(safe).values_list("pk", flat=True)
         Workspace.objects.filter(pk__in=list(old[:BATCH])).update(removal=Workspace.Removal.DUE)
     discard_workspaces()
     with suppress(Unavailable):

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from django.core.files.storage import default_storage
+from django.dispatch import Signal
 from django.utils import timezone
 
 from admin_policy.errors import Unavailable
@@ -38,6 +39,8 @@ The task was:
 
 """
 
+order_drafted = Signal()  # With `session`, and the `order` for receivers to amend.
+
 
 def order_for(session: Session) -> Order:
     if not session.is_sandboxed:
@@ -57,7 +60,7 @@ def order_for(session: Session) -> Order:
     # A running session's order is fetched after every reply, so what it began with is left out.
     images = {} if started else _images(session)
     limits = SandboxLimits.current()
-    return Order(
+    order = Order(
         job=_job(session, list(images), limits, started),
         reserve_mb=limits.reserve_mb,
         images=images,
@@ -70,6 +73,8 @@ def order_for(session: Session) -> Order:
         skills={} if started else skills.files_of(session.owner),
         started=started,
     )
+    order_drafted.send(Session, session=session, order=order)
+    return order
 
 
 def _order_to_relay(session: Session) -> Order:

@@ -147,7 +147,8 @@ def _note_status(session: Session, status: job.Status, limit: Limit | None) -> N
 
 
 def _block(session: Session, obstacle: str) -> None:
-    if session.status in STARTING and settings.ADAPTER.is_set:
+    can_move = not (hasattr(session, "run") and session.run.needs_sandbox)
+    if session.status in STARTING and settings.ADAPTER.is_set and can_move:
         with suppress(Unavailable), transaction.atomic():
             session.backend, session.status, session.problem = (
                 Backend.ADAPTER,

@@ -25,6 +25,7 @@ from sessions.workflow_file import InvalidWorkflow, parse_workflow
 KEPT_FOR = timedelta(hours=1)
 
 workflow_changed = Signal()  # With `repo`, inside the transaction.
+templates_read = Signal()  # The same, and with `templates`.
 
 
 @transaction.atomic
@@ -35,6 +36,7 @@ def record_workflow(repo: Repo, source: WorkflowSource) -> None:
             status, config = Workflow.Status.OK, asdict(parse_workflow(source.content))
         except InvalidWorkflow as invalid:
             status, error = Workflow.Status.INVALID, one_line(str(invalid), 2000)
+    templates_read.send(Workflow, repo=repo, templates=source.templates)
     now = timezone.now()
     if not repo.is_local:
         Repo.objects.filter(pk=repo.pk).update(default_branch=source.default_branch)

@@ -25,6 +25,9 @@ CARD_ACTIONS = (
     *("start", "pulse", "retry", "stop", "stall", "follow_up", "withdraw", "takeover"),
     *("hand_back", "move", "advance", "approve", "watch", "attach"),
     *("archive", "unarchive", "mark_reviewed"),
+    *("allow", "add_tools", "run_workflow", "create_cards"),
+    *("message", "resume", "pick", "reject", "approve_plan", "pause"),
+    *("answer", "accept_spec", "feedback", "promote", "serve", "stop_serving"),
 )
 SESSION_ACTIONS = {
     "attach": CONTROLLERS,
@@ -120,6 +123,7 @@ ROUTES = [
     ("PUT", "/api/admin/policy", ADMINS, {"cap": 3}),
     ("POST", "/api/admin/workflows/evaluate", ADMINS, {"repo": "acme/demo"}),
     ("POST", "/api/admin/scheduler/tick", ADMINS),
+    ("GET", "/api/workflows", SIGNED_IN),
     ("GET", "/api/cards", SIGNED_IN),
     ("POST", "/api/cards", MAINTAINERS, NEW),
     ("GET", "/api/cards/{card}", PRIVATE),

@@ -29,6 +29,10 @@ class Finding:
     title: str
     detail: str = ""
 
+    @property
+    def section(self) -> str:
+        return f"## {self.title}\n\n{self.detail}".strip()
+
 
 @dataclass(frozen=True)
 class Proposal:

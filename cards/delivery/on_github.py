@@ -111,7 +111,7 @@ class OnGitHub:
 
     def _body(self) -> str:
         card = self._card
-        said = card.runs.filter(workspace=self._workspace).exclude(summary="").order_by("attempt")
+        said = card.runs.filter(workspace=self._workspace).exclude(summary="").order_by("id")
         summary = shorten("\n\n".join(said.values_list("summary", flat=True)), MAX_SUMMARY)
         # In a code block, an agent's words mention nobody and close no issue.
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", summary))])

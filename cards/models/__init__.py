@@ -10,7 +10,9 @@ from cards.models.cards import (
     first_files,
 )
 from cards.models.delivery import Delivery, MergeTurn
+from cards.models.modes import Iteration, ModeRun, Remark, Turn, Version
 from cards.models.review import CardImage, LineComment, ReviewMark
+from cards.models.workflows import RepoTemplates
 
 __all__ = [
     "ACTIVE",
@@ -20,11 +22,17 @@ __all__ = [
     "CardImage",
     "CardQuerySet",
     "Delivery",
+    "Iteration",
     "Lane",
     "LineComment",
     "MergeTurn",
+    "ModeRun",
+    "Remark",
+    "RepoTemplates",
     "ReviewMark",
     "Run",
     "RunStatus",
+    "Turn",
+    "Version",
     "first_files",
 ]

@@ -48,13 +48,15 @@ class CardQuerySet(models.QuerySet["Card"]):
     def with_related(self) -> "CardQuerySet":
         """All that is needed to show one, less the texts that can be large."""
         related = self.select_related(
-            "owner", "repo", "work", "run__session", "run__workspace__delivery"
+            "owner", "repo", "work", "mode_run", "run__session", "run__workspace__delivery"
         )
         return related.defer(
             "prompt",
             "pending_message",
             "work__validation_log",
             "work__review",
+            "mode_run__draft",
+            "mode_run__agreed",
             "run__message",
             "run__summary",
             "run__session__prompt",
@@ -93,6 +95,18 @@ class Card(Numbered):
         MERGE_WHEN_GREEN = "merge_when_green", "Merge when green"
         FIX_UNTIL_GREEN_AND_MERGE = "fix_until_green_and_merge", "Fix until green, then merge"
 
+    class Mode(models.TextChoices):
+        SOLO = "solo", "One agent"
+        BEST_OF_N = "best_of_n", "Best of N"
+        COUNCIL = "council"
+        LOOP = "loop", "Autoloop"
+        FORGE = "forge"
+
+    class Profile(models.TextChoices):
+        STANDARD = "standard"
+        LEAN = "lean", "Lean: no optional tools"
+        CAUTIOUS = "cautious", "Cautious: asks before commands"
+
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
     repo = models.ForeignKey(Repo, models.PROTECT, related_name="+")
     branch = models.CharField(
@@ -105,6 +119,10 @@ class Card(Numbered):
     policy_is_default = models.BooleanField(default=False, help_text="It was left to the repo.")
     agent = models.CharField(max_length=40, default="codex")
     model = models.CharField(max_length=120, blank=True)
+    mode = models.CharField(max_length=20, choices=Mode, default=Mode.SOLO)
+    profile = models.CharField(max_length=20, choices=Profile, default=Profile.STANDARD)
+    workflow = models.CharField(max_length=60, blank=True, help_text="What it was written from.")
+    read_only = models.BooleanField(default=False)
     review_first = models.BooleanField(default=False, help_text="A second agent reviews the work.")
     budget = models.DecimalField(max_digits=9, decimal_places=2, null=True)
     depends_on = models.ManyToManyField("self", symmetrical=False, related_name="dependants")
@@ -123,6 +141,7 @@ class Card(Numbered):
     run = models.ForeignKey(
         "Run", models.SET_NULL, null=True, related_name="+", help_text="The latest attempt."
     )
+    mode_run = models.ForeignKey("ModeRun", models.SET_NULL, null=True, related_name="+")
     work = models.ForeignKey(
         SavedWork,
         models.SET_NULL,
@@ -135,6 +154,8 @@ class Card(Numbered):
     started_at = models.DateTimeField(null=True)
 
     # Last, because SQLite reads through a long column to reach the ones after it.
+    options = models.JSONField(default=dict, help_text="Its mode's.")
+    allowed_commands = models.JSONField(default=list, help_text="For a cautious agent.")
     pending_message = models.TextField(
         blank=True, help_text="A follow-up that the agent has not been given yet."
     )
@@ -154,6 +175,20 @@ class Card(Numbered):
     @property
     def active_run(self) -> "Run | None":
         return self.run if self.run and self.run.is_active else None
+
+    @property
+    def is_conducted(self) -> bool:
+        """Its latest attempt is a mode's lead, and no follow-up or repair of that mode's result."""
+        return bool(self.mode_run and self.mode_run.lead_id == self.run_id)
+
+    @property
+    def question(self) -> str:
+        """What its mode or its agent has left a person to decide."""
+        if self.lane != Lane.REVIEW or not self.run:
+            return ""
+        if self.mode_run and self.is_conducted:
+            return self.mode_run.note
+        return f"The agent asks to run: {self.run.asked[0]}" if self.run.asked else ""
 
     @property
     def merges(self) -> bool:
@@ -177,13 +212,17 @@ class Card(Numbered):
         idle.update(reason="")
         idle.exclude(pull_number=None).update(next_check_at=timezone.now())
 
+    def note_persons_word(self) -> None:
+        """The count of repairs starts afresh, and more work may get a new pull request."""
+        self.deliveries.update(repairs=0)
+        self.deliveries.filter(state__in=["closed", "merged"]).update(outlives_pull=True)
+
     @property
     def was_cut_short(self) -> bool:
         """Its agent began, and could carry on where it left off."""
         ended_early = self.run and self.run.outcome in (Run.Outcome.FAILED, Run.Outcome.STOPPED)
-        return bool(
-            ended_early and self.run and self.run.workspace and self.run.workspace.thread_id
-        )
+        workspace = self.run and not self.is_conducted and self.run.workspace
+        return bool(ended_early and workspace and workspace.thread_id)
 
     @property
     def has_changes(self) -> bool:
@@ -207,6 +246,9 @@ class Run(models.Model):
 
     card = models.ForeignKey(Card, models.CASCADE, related_name="runs")
     attempt = models.PositiveIntegerField()
+    step = models.PositiveIntegerField(default=0, help_text="Above 0, it is a turn in a mode.")
+    workflow = models.CharField(max_length=60, blank=True)
+    read_only = models.BooleanField(default=False)
     workspace = models.ForeignKey(Workspace, models.PROTECT, null=True, related_name="+")
     session = models.OneToOneField(Session, models.PROTECT, null=True, related_name="run")
     status = models.CharField(max_length=20, choices=RunStatus, default=RunStatus.QUEUED)
@@ -225,15 +267,18 @@ class Run(models.Model):
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
 
+    asked = models.JSONField(default=list, help_text="Commands that wait for a person's leave.")
     summary = models.TextField(blank=True, help_text="The agent's last message.")
     message = models.TextField(blank=True, help_text="The follow-up that it answers, if any.")
 
     class Meta:
         indexes = [models.Index(fields=["status"])]
         constraints = [
-            models.UniqueConstraint(fields=["card", "attempt"], name="one_run_per_attempt"),
+            models.UniqueConstraint(fields=["card", "attempt", "step"], name="one_run_per_step"),
             models.UniqueConstraint(
-                fields=["card"], condition=Q(status__in=ACTIVE), name="one_active_run_per_card"
+                fields=["card"],
+                condition=Q(status__in=ACTIVE, step=0),
+                name="one_active_run_per_card",
             ),
         ]
 
@@ -242,11 +287,17 @@ class Run(models.Model):
 
     @property
     def key(self) -> str:
-        return f"{Card.key_for(self.card_id)}-R{self.attempt}"
+        attempt = f"{Card.key_for(self.card_id)}-R{self.attempt}"
+        return f"{attempt}.{self.step}" if self.step else attempt
 
     @property
     def is_active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def needs_sandbox(self) -> bool:
+        """It has terms that no adapter could be held to."""
+        return bool(self.step or self.read_only or self.card.profile != Card.Profile.STANDARD)
 
     @property
     def heartbeat_at(self) -> datetime:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,9 +10,10 @@ from typing import Any
 
 from sessions.agents.packages import Package
 from sessions.agents.providers import Provider
-from sessions.wire.places import REPORT
+from sessions.wire.places import REPORT, guest_program
 
 THREAD_ID = re.compile(r"[0-9a-f][0-9a-f-]{7,63}")
+CAUTION = guest_program("caution")
 
 
 @dataclass
@@ -43,6 +45,10 @@ class Setup:
     """Each has a `url`, or else a `command` with `args` and `env`."""
     providers: list[str] = field(default_factory=list)
     """Those for which the gateway has a key."""
+    lean: bool = False
+    """It gets no sub-agents and no web search."""
+    cautious: bool = False
+    """Each call of a tool goes past sessions/guest/caution.py."""
 
 
 class Agent(ABC):
@@ -71,6 +77,10 @@ class Agent(ABC):
     @abstractmethod
     def unattended(self, thread_id: str, images: list[str]) -> list[str]:
         """A command that takes its prompt on stdin, prints lines, and continues the thread."""
+
+    def advising(self, model: str) -> list[str]:
+        """As `unattended`, beside an author whose settings it shares. It starts no sub-agents."""
+        return self.unattended("", [])
 
     @abstractmethod
     def resume_command(self, thread_id: str) -> str:
@@ -104,6 +114,15 @@ def hook_settings(words: dict[str, str]) -> dict[str, Any]:
         event: [{"hooks": [{"type": "command", "command": f"{REPORT} {word}"}]}]
         for event, word in words.items()
     }
+
+
+def caution_hook(event: str, setup: Setup) -> dict[str, Any]:
+    hook = {"type": "command", "command": shlex.join(CAUTION)}
+    return {event: [{"hooks": [hook]}]} if setup.cautious else {}
+
+
+def model_option(model: str) -> list[str]:
+    return [f"--model={model}"] if model else []
 
 
 def chosen(**settings: object) -> dict[str, Any]:

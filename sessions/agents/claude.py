@@ -4,12 +4,21 @@ import json
 from typing import Any
 
 from sessions.agents import narration
-from sessions.agents.base import JsonAgent, Setup, Turn, chosen, hook_settings, plain_error
+from sessions.agents.base import (
+    JsonAgent,
+    Setup,
+    Turn,
+    caution_hook,
+    chosen,
+    hook_settings,
+    model_option,
+    plain_error,
+)
 from sessions.agents.packages import CLAUDE_CODE
 from sessions.agents.providers import ANTHROPIC
 from sessions.wire.places import GUEST, PLACEHOLDER, WORKSPACE
 
-SETTINGS = {
+SETTINGS: dict[str, Any] = {
     "skipDangerousModePermissionPrompt": True,
     "enableAllProjectMcpServers": True,
     "cleanupPeriodDays": 36500,  # A follow-up may come at any time.
@@ -21,6 +30,11 @@ SETTINGS = {
             "Stop": "answered",
         }
     ),
+}
+SPAWNING_TOOLS = ["Agent", "Task", "Workflow"]
+LEAN = {
+    "enableAllProjectMcpServers": False,
+    "permissions": {"deny": [*SPAWNING_TOOLS, "WebSearch", "WebFetch"]},
 }
 FIRST_RUN = {
     **dict.fromkeys(
@@ -51,6 +65,8 @@ class ClaudeCode(JsonAgent):
             for name, server in setup.mcp_servers.items()
         }
         own = chosen(model=setup.model, effortLevel=setup.effort)
+        own["hooks"] = SETTINGS["hooks"] | caution_hook("PreToolUse", setup)
+        own |= LEAN if setup.lean else {}
         return {
             "~/.claude.json": json.dumps(FIRST_RUN | {"mcpServers": servers}),
             "~/.claude/settings.json": json.dumps(SETTINGS | own),
@@ -61,6 +77,10 @@ class ClaudeCode(JsonAgent):
         resume = ["--resume", thread_id] if thread_id else []
         options = ["--output-format=stream-json", "--verbose", "--dangerously-skip-permissions"]
         return [f"{GUEST}/bin/claude", "--print", *options, *resume]
+
+    def advising(self, model: str) -> list[str]:
+        alone = f"--disallowedTools={','.join(SPAWNING_TOOLS)}"
+        return [*self.unattended("", []), alone, *model_option(model)]
 
     def resume_command(self, thread_id: str) -> str:
         return f"{self.command} --resume {thread_id}" if thread_id else self.command

@@ -8,14 +8,23 @@ from typing import Any
 import tomli_w
 
 from sessions.agents import narration
-from sessions.agents.base import JsonAgent, Setup, Turn, chosen, hook_settings, plain_error
+from sessions.agents.base import (
+    JsonAgent,
+    Setup,
+    Turn,
+    caution_hook,
+    chosen,
+    hook_settings,
+    model_option,
+    plain_error,
+)
 from sessions.agents.narration import CYAN, RED, detail, paragraph
 from sessions.agents.providers import OPENAI
 from sessions.wire.places import WORKSPACE
 
 INSTALLATION = "/opt/codex"
 # Codex asks for no approvals and makes no sandbox of its own: ours is the boundary.
-CONFIG = {
+CONFIG: dict[str, Any] = {
     "model_provider": "crabfleet",
     "approval_policy": "never",
     "sandbox_mode": "danger-full-access",
@@ -44,6 +53,7 @@ CONFIG = {
         }
     ),
 }
+LEAN = {"web_search": "disabled", "agents": {"enabled": False}}
 FILE_VERBS = {"add": "Added", "delete": "Deleted"}
 
 
@@ -61,6 +71,9 @@ class Codex(JsonAgent):
         own = chosen(
             model=setup.model, model_reasoning_effort=setup.effort, mcp_servers=setup.mcp_servers
         )
+        own["hooks"] = CONFIG["hooks"] | caution_hook("PreToolUse", setup)
+        if setup.lean:
+            own |= LEAN | {"features": CONFIG["features"] | {"multi_agent": False}}
         return {
             "/etc/codex/config.toml": tomli_w.dumps(CONFIG | own),
             "~/.codex/AGENTS.md": setup.instructions,
@@ -70,6 +83,11 @@ class Codex(JsonAgent):
         resume = ["resume", thread_id] if thread_id else []
         options = [*(f"--image={path}" for path in images), "--json", "--skip-git-repo-check"]
         return [f"{INSTALLATION}/bin/codex", "exec", *resume, *options, "-"]
+
+    def advising(self, model: str) -> list[str]:
+        *command, stdin = self.unattended("", [])
+        alone = ["--disable=multi_agent", "--config=agents.enabled=false"]
+        return [*command, *alone, *model_option(model), stdin]
 
     def resume_command(self, thread_id: str) -> str:
         return f"codex resume {thread_id or '--last'}"

@@ -4,13 +4,22 @@ import json
 from typing import Any
 
 from sessions.agents import narration
-from sessions.agents.base import JsonAgent, Setup, Turn, chosen, hook_settings, plain_error
+from sessions.agents.base import (
+    JsonAgent,
+    Setup,
+    Turn,
+    caution_hook,
+    chosen,
+    hook_settings,
+    model_option,
+    plain_error,
+)
 from sessions.agents.packages import GEMINI_CLI, NODE
 from sessions.agents.providers import GOOGLE
 from sessions.wire.places import GUEST, IMAGES, PLACEHOLDER
 
 MAX_UNSAID = 256 * 1024
-SETTINGS = {
+SETTINGS: dict[str, Any] = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
     "general": {
         "enableAutoUpdate": False,
@@ -64,6 +73,8 @@ class GeminiCli(JsonAgent):
             model=chosen(name=setup.model),
             modelConfigs=setup.effort and {"customOverrides": [override]},
             mcpServers=setup.mcp_servers,
+            hooks=SETTINGS["hooks"] | caution_hook("BeforeTool", setup),
+            tools=setup.lean and {"exclude": ["invoke_agent", "google_web_search", "web_fetch"]},
         )
         return {
             "~/.gemini/settings.json": json.dumps(SETTINGS | own),
@@ -77,6 +88,10 @@ class GeminiCli(JsonAgent):
         options = ["--resume", thread_id] if thread_id else []
         options += [f"--include-directories={IMAGES}"] if images else []
         return ["/bin/sh", "-c", UNATTENDED, "gemini", *options]
+
+    def advising(self, model: str) -> list[str]:
+        """It has no option that turns sub-agents off. They share its read-only sandbox."""
+        return [*self.unattended("", []), *model_option(model)]
 
     def resume_command(self, thread_id: str) -> str:
         return f"{self.command} --resume {thread_id}" if thread_id else self.command

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from sessions.agents import narration
-from sessions.agents.base import JsonAgent, Setup, Turn, chosen, plain_error
+from sessions.agents.base import CAUTION, JsonAgent, Setup, Turn, chosen, plain_error
 from sessions.agents.packages import NODE, PI
 from sessions.agents.providers import ANTHROPIC, GOOGLE, OPENAI
 from sessions.wire.places import GUEST, PLACEHOLDER, REPORT
@@ -37,6 +37,19 @@ export default function (pi) {
   );
 }
 """.replace("REPORT", REPORT)
+CAUTION_EXTENSION = """\
+import { spawnSync } from "node:child_process";
+
+const [program, ...rest] = CAUTION;
+
+export default function (pi) {
+  pi.on("tool_call", (call) => {
+    const input = JSON.stringify({ tool_name: call.toolName, tool_input: call.input });
+    const { status, stderr } = spawnSync(program, rest, { input });
+    if (status !== 0) return { block: true, reason: String(stderr) };
+  });
+}
+""".replace("CAUTION", json.dumps(CAUTION))
 
 
 class Pi(JsonAgent):
@@ -60,6 +73,7 @@ class Pi(JsonAgent):
             "~/.pi/agent/settings.json": json.dumps(settings),
             "~/.pi/agent/mcp.json": json.dumps({"mcpServers": setup.mcp_servers}),
             "~/.pi/agent/extensions/crabfleet.js": EXTENSION,
+            "~/.pi/agent/extensions/caution.js": CAUTION_EXTENSION if setup.cautious else "",
             "~/.pi/agent/AGENTS.md": setup.instructions,
         }
 

@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from .combining import combine
+from .furnish import point_origin
 from .git import GIT, attempt, exists, git, output_of, succeeds
 
 RESULT_REF = "refs/crabfleet/result"
@@ -22,7 +24,7 @@ LARGE_FILES_REF = "refs/crabfleet/large-files"
 GITLINK = "160000"
 
 
-def checkout(mirror: str, base_branch: str, base_commit: str, branch: str) -> None:
+def checkout(mirror: str, base_branch: str, base_commit: str, branch: str, origin: str) -> None:
     for leftover in Path().iterdir():  # From a checkout that was cut short.
         if leftover.is_dir() and not leftover.is_symlink():
             shutil.rmtree(leftover)
@@ -31,6 +33,7 @@ def checkout(mirror: str, base_branch: str, base_commit: str, branch: str) -> No
     clone(mirror, base_branch, ".")
     os.environ["GIT_LFS_SKIP_SMUDGE"] = "1"  # This sandbox has no gateway; the next one has.
     git("-c", "checkout.workers=0", "checkout", "--quiet", "--force", "-B", branch, base_commit)
+    point_origin(mirror, origin)  # A read-only sandbox could not do it later.
 
 
 def clone(mirror: str, base_branch: str, target: str) -> None:
@@ -154,6 +157,8 @@ class Saver:
             for name in branches_newest_first()
             if self.commits_in(f"refs/heads/{name}", *self.upstream, "HEAD")
         ]
+        left += [f"the tag {name}" for name in self.tags_with_own_commits()]
+        left += [f"the worktree {path}" for path in worktrees() if has_own_work(path)]
         left += ["a git stash"] if exists("refs/stash") else []
         left += [f"files in the submodule {path}" for path in gitlinks() if has_own_work(path)]
         if left:
@@ -162,6 +167,15 @@ class Saver:
                 file=sys.stderr,
                 flush=True,
             )
+
+    def tags_with_own_commits(self) -> list[str]:
+        upstreams = set(output_of(f"--git-dir={self.mirror}", "tag").split())
+        return [
+            name
+            for name in git("tag").split()
+            if name not in upstreams
+            and self.commits_in(f"refs/tags/{name}", *self.upstream, "--branches")
+        ]
 
     @staticmethod
     def commits_in(*revisions: str) -> bool:
@@ -183,11 +197,16 @@ def gitlinks() -> list[str]:
     return [entry.partition("\t")[2] for entry in entries if entry.startswith(GITLINK)]
 
 
-def has_own_work(submodule: str) -> bool:
-    if not Path(submodule, ".git").exists():
-        return any(Path(submodule).glob("*"))
+def worktrees() -> list[str]:
+    """The linked ones. Those in the sandbox's /tmp have already gone."""
+    return re.findall(r"(?m)^worktree (.+)$", output_of("worktree", "list", "--porcelain"))[1:]
+
+
+def has_own_work(checkout: str) -> bool:
+    if not Path(checkout, ".git").exists():
+        return any(Path(checkout).glob("*"))
     unpushed = ["rev-list", "--max-count=1", "HEAD", "--not", "--remotes", "--tags"]
-    return any(output_of("-C", submodule, *each) for each in (["status", "--short"], unpushed))
+    return any(output_of("-C", checkout, *each) for each in (["status", "--short"], unpushed))
 
 
 def stage_everything(head: str) -> None:
@@ -247,6 +266,8 @@ def nested_repositories_hidden() -> Iterator[None]:
 if __name__ == "__main__":
     if sys.argv[1] == "checkout":
         checkout(**json.load(sys.stdin))
+    elif sys.argv[1] == "combine":
+        print(*combine(**json.load(sys.stdin)), sep="\n")
     elif sys.argv[1] == "restore":
         restore()
     else:

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from admin_policy.git import Branches, Remote, git, start_git
+from sessions.host.workflow_templates import templates_on
 from sessions.wire.orders import WorkflowSource
 
 REFSPECS = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
@@ -48,11 +49,12 @@ def commit_at(mirror: Path, ref: str) -> str:
 
 
 def workflow_on(mirror: Path, branch: str) -> WorkflowSource:
+    source = WorkflowSource(default_branch=branch, templates=templates_on(mirror, branch))
     entry = git("ls-tree", f"refs/heads/{branch}", WORKFLOW_PATH, repository=mirror).split()
     if entry[1:2] != ["blob"]:
-        return WorkflowSource(default_branch=branch)
+        return source
     with start_git("cat-file", "blob", entry[2], repository=mirror) as process:
         assert process.stdout
         content = process.stdout.read(MAX_WORKFLOW_READ)
         process.kill()
-    return WorkflowSource(default_branch=branch, sha=entry[2], content=content)
+    return source.model_copy(update={"sha": entry[2], "content": content})

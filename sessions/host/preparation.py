@@ -3,9 +3,11 @@
 import asyncio
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 from admin_policy.git import GitError
-from sessions.host import mirrors
+from sessions.guest.combining import PACKS
+from sessions.host import mirrors, saved_work
 from sessions.host.furnishings import agents_files, system_files
 from sessions.host.machine import Machine
 from sessions.host.paths import WorkspaceFiles, write_message
@@ -39,7 +41,7 @@ async def prepare(machine: Machine, order: Order) -> None:
         # The order depends on CRABBOX.md, so web hears of it as it is now, and is asked again.
         await machine.web.report(Report(session_id=job.session_id, workflow=workflow))
         order = await machine.web.order(job.session_id) or order
-    base_commit = checked_out.read_text() if checked_out.exists() else commit
+    base_commit = checked_out.read_text() if checked_out.exists() else job.base_commit or commit
     sandbox = Sandbox(machine.data, replace(order.job, base_branch=branch, base_commit=base_commit))
     with_lfs = bool(shutil.which("git-lfs", path=SYSTEM_PATH))
     system = system_files(sandbox.job, machine.authority.certificate, with_lfs=with_lfs)
@@ -47,7 +49,20 @@ async def prepare(machine: Machine, order: Order) -> None:
         {path: text.encode() for path, text in system.items()}
         | agents_files(sandbox.job, order.setup, order.skills)
         | order.images
+        | order.files
     )
+    if sandbox.job.sources:
+        await asyncio.to_thread(_pack_sources, sandbox, mirror)
     if order.started:
         sandbox.session.started.touch()
     write_message(sandbox.session.job, sandbox.job)
+
+
+def _pack_sources(sandbox: Sandbox, mirror: Path) -> None:
+    job, own = sandbox.job, sandbox.workspace.repository
+    saved_work.open_repository(own, mirror)
+    for number, source in enumerate(job.sources):
+        if source["commit"]:
+            saved = WorkspaceFiles(sandbox.data, source["workspace"]).repository
+            pack = sandbox.session.etc / Path(PACKS).relative_to("/etc") / f"{number}.pack"
+            saved_work.hand_on(saved, source["commit"], job.base_commit, own, pack)

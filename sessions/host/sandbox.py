@@ -102,6 +102,8 @@ class Sandbox:
         """
         host = HostFiles(self.data)
         own = [Mount(source, target, writable=True) for target, source in self.writable.items()]
+        if self.job.read_only and module == "init":
+            own = [mount._replace(writable=mount.target != WORKSPACE) for mount in own]
         mounts = [
             Mount(self.session.etc, "/etc"),
             *(

@@ -62,6 +62,19 @@ def _fetch_bundle(repository: Path, bundle: Path, session_id: str) -> str:
     return git("rev-parse", "--verify", f"{result}^{{commit}}", repository=repository).strip()
 
 
+def hand_on(source: Path, commit: str, base_commit: str, heir: Path, pack: Path) -> None:
+    """Pack a commit for another workspace's sandbox. That workspace may come to push it."""
+    pack.parent.mkdir(parents=True, exist_ok=True)
+    with pack.open("wb") as file:
+        options, wanted = ["--quiet", "--revs", "--stdout"], f"{commit}\n^{base_commit}\n"
+        git("pack-objects", *options, repository=source, stdin=wanted, stdout=file.fileno())
+    pack.chmod(0o644)
+    for large in source.glob("lfs/objects/*/*/*"):
+        if not (link := large_files.path_of(heir, large.name)).exists():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.hardlink_to(large)
+
+
 def push(repository: Path, call: Push) -> str:
     """Point the remote's branch at the commit. Never discards a commit that someone else added.
 

@@ -64,6 +64,18 @@ class Job:
     """Seconds of the session that went by under earlier keepers."""
     git_aliases: dict[str, str] = field(default_factory=dict)
     """Addresses of repos, and those at which the gateway serves them."""
+    read_only: bool = False
+    """The agent cannot change the checkout. Its home, and so its conversation, is kept."""
+    only_checks: bool = False
+    """No agent runs."""
+    sources: list[dict[str, str]] = field(default_factory=list)
+    """Saved work, each a `workspace`, `commit` and `name`: one to start from, others to merge."""
+    measure: str = ""
+    """A command whose last line of output is wanted."""
+    cautious: bool = False
+    reviewer: str = ""
+    """The agent that gets `review_prompt`, if not the job's own."""
+    reviewer_model: str = ""
 
 
 @dataclass(frozen=True)
@@ -110,6 +122,11 @@ class Outcome:
     validation_log: str = ""
     review: str = ""
     breached: Breached = ""
+    conflicts: list[str] = field(default_factory=list)
+    """The names of the sources that could not be merged."""
+    measured: str = ""
+    asked: list[str] = field(default_factory=list)
+    """The commands that a cautious agent was refused."""
 
 
 def load(kind: type[Message], values: dict[str, Any]) -> Message:

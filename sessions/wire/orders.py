@@ -87,6 +87,8 @@ class Order(BaseModel):
     images: dict[str, bytes] = Field(default={}, repr=False)
     setup: Setup = Field(default=Setup(), repr=False)
     skills: dict[str, bytes] = Field(default={}, repr=False)
+    files: dict[str, bytes] = Field(default={}, repr=False)
+    """More for the sandbox's /etc."""
     steering: Steering
     remote: Remote
     egress: Egress
@@ -159,6 +161,7 @@ class WorkflowSource(BaseModel):
     default_branch: str
     sha: str = ""
     content: bytes = b""
+    templates: dict[str, str] = {}
 
 
 class Report(BaseModel):

@@ -143,13 +143,16 @@ def test_work_that_is_not_in_the_changes_is_kept_and_named(server, source, repo,
     command = """
         touch first; git add first; git commit -qm First
         git switch -qc other main; touch second; git add second; git commit -qm Second
+        git switch -qd; git commit -qm Tagged --allow-empty; git tag kept; git switch -q other
+        git worktree add -q ~/side -b side; touch ~/side/unsaved
         touch stashed; git stash -qu; touch lib/inside
     """
 
     card = server.settled(server.start_card(repo, model.script(run(command))))
 
     assert paths(card) == ["second"]
-    for words in ("the branch replaced-", "a git stash", "files in the submodule lib"):
+    left = ["the branch replaced-", "a git stash", "files in the submodule lib", "the tag kept"]
+    for words in [*left, "the worktree /home/crab/side"]:
         assert words in card["changes"]["note"]
         assert words in server.api.get(f"/app/cards/{card['id']}").text
     saved = [

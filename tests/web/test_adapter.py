@@ -202,6 +202,26 @@ def test_a_card_starts_there_with_its_prompt_and_says_what_it_cannot_collect(own
     assert "cannot collect its changes" in owner.get(f"/app/cards/{card['id']}").text
 
 
+@pytest.mark.parametrize(
+    ("prompt", "fields", "runtime"),
+    [
+        ("Check it on a GPU", {}, "crabbox"),
+        ("Make it perfect", {}, "container"),
+        ("Check it on a GPU", {"profile": "lean"}, "container"),
+        ("Check it on a GPU", {"runtime": "container"}, "container"),
+    ],
+)
+def test_a_cue_word_chooses_a_crabbox_where_one_would_do(
+    owner, repo, adapter, prompt, fields, runtime
+):
+    assert owner.act(owner.write_card(prompt, **fields), "start")["run"]["runtime"] == runtime
+
+
+def test_a_cue_word_is_ignored_where_no_crabbox_can_be_had(owner, repo, adapter, settings):
+    settings.ADAPTER = replace(settings.ADAPTER, token="")
+    assert owner.act(owner.write_card("Fix perf"), "start")["run"]["runtime"] == "container"
+
+
 def read(**body):
     return describe(
         {"id": "w", "status": "ready"} | body, remote_id="w", profile="p", held={"logs": True}

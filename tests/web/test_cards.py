@@ -75,7 +75,7 @@ def test_a_new_card_has_the_documented_defaults(owner):
         ({"source": "Email"}, 400, "source must be one of Prompt, Issue, PR"),
         ({"runtime": "vm"}, 400, "runtime must be one of"),
         ({"policy": "yolo"}, 400, "policy must be one of"),
-        ({"mode": "council"}, 400, "mode must be one of solo"),
+        ({"mode": "swarm"}, 400, "mode must be one of solo"),
         ({"schedule": {"kind": "interval"}}, 400, "schedule"),
     ],
     ids=lambda value: str(value)[:30],

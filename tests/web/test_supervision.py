@@ -86,6 +86,15 @@ def test_depth_and_children_are_bounded(parent):
     assert statuses == [201] * (creating.MAX_CHILDREN - 1) + [429]
 
 
+@pytest.mark.parametrize("fields", [{"workflow": "scout"}, {"mode": "best_of_n"}])
+def test_advisers_and_turns_get_no_token(owner, repo, host, fields):
+    owner.act(owner.write_card(**fields), "start")
+    tokens = {
+        host.order(each.key).json()["egress"]["agent_token"] for each in Session.objects.all()
+    }
+    assert tokens == {""}
+
+
 def test_checks_and_reviewers_start_nothing(parent, host):
     host.report(parent.key, status=Status("checking"))
     assert parent.send("post", PATH).status_code == 403

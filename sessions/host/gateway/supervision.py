@@ -56,8 +56,10 @@ async def relay_terminal(call: Call) -> None:
 
 async def _send(call: Call, passed: tuple[str, ...]) -> httpx.Response:
     caller = call.caller
+    if not (token := (await caller.egress()).agent_token):
+        raise Refusal(403, "This session can neither start nor steer others")
     headers = {name: call.headers[name] for name in passed if name in call.headers} | {
-        "authorization": f"Bearer {(await caller.egress()).agent_token}",
+        "authorization": f"Bearer {token}",
         "x-crabfleet-session-id": caller.session_id,
     }
     request = caller.web.build_request(

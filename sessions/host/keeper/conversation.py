@@ -1,9 +1,15 @@
 """The work itself: a command for a person, or a thread that passes between agent and person."""
 
 import asyncio
+import json
 import signal
+from contextlib import suppress
+from dataclasses import replace
 
+from admin_policy.text import printable
 from sessions.agents import narration, program_of
+from sessions.guest.caution import ASKED
+from sessions.host.keeper.captured import output_of
 from sessions.host.keeper.sandboxed import Guest
 from sessions.host.keeper.stage import Stage, Steered, Stopped, stopped
 from sessions.host.keeper.unattended import UnattendedTurn
@@ -48,7 +54,7 @@ class Conversation:
         while True:
             if handovers % 2 == 0:
                 if outcome := await self._leave_to_agent(guest, prompt, images, steered):
-                    return outcome
+                    return replace(outcome, asked=await self._refused_commands(guest))
             else:
                 command = self._agent.resume_command(self._stage.thread_id)
                 self._hub.dialogue.last_answer = ""
@@ -69,6 +75,15 @@ class Conversation:
             self._hub.say(
                 narration.notice("Taken over." if steering.taken_over else "Handed back.")
             )
+
+    async def _refused_commands(self, guest: Guest) -> list[str]:
+        if not self._stage.job.cautious:
+            return []
+        commands = []
+        for line in (await output_of(self._stage, guest, f"cat {ASKED}")).splitlines():
+            with suppress(ValueError, RecursionError):
+                commands.append(printable(str(json.loads(line))))
+        return list(dict.fromkeys(commands))
 
     async def _leave_to_agent(
         self, guest: Guest, prompt: str, images: list[str], steered: Steered

@@ -15,6 +15,7 @@ from sessions.host.keeper.stage import Stage, Stopped, stopped
 from sessions.host.keeper.watchdog import Breach
 from sessions.host.paths import read_message, write_message
 from sessions.wire.job import Outcome
+from sessions.wire.packets import memory_file
 
 STOPPED = Outcome("stopped")
 INTERRUPTED = Outcome("failed", "The session was cut short: its keeper or its machine went down.")
@@ -36,8 +37,7 @@ async def keep(stage: Stage) -> None:
         outcome = await _save(
             stage, read_message(files.unsaved_outcome, Outcome) if known else cut_short
         )
-        wants_checks = stage.job.validation or stage.job.review_prompt
-        if wants_checks and outcome.ending == "finished" and files.bundle.stat().st_size:
+        if outcome.ending == "finished" and _has_something_to_check(stage):
             write_message(files.saved_outcome, outcome)
             outcome = await _check(stage, outcome)
     stage.hub.recorder.close()
@@ -45,13 +45,25 @@ async def keep(stage: Stage) -> None:
     await stage.hub.close("session ended")
 
 
+def _has_something_to_check(stage: Stage) -> bool:
+    job = stage.job
+    wants_checks = job.validation or job.review_prompt or job.measure
+    return bool(wants_checks and (job.only_checks or stage.files.bundle.stat().st_size))
+
+
 async def _work(stage: Stage) -> Outcome:
     conversation = Conversation(stage)
     try:
         await _check_out(stage)
+        conflicts = await _combine(stage)
         write_atomically(stage.files.started, b"")
-        async with stage.open_sandbox() as guest:
-            outcome = await _set_up(stage, guest) or await conversation.hold(guest)
+        outcome = Outcome("finished", conflicts=conflicts)
+        if not stage.job.only_checks:
+            async with stage.open_sandbox() as guest:
+                outcome = await _set_up(stage, guest) or await conversation.hold(guest)
+        elif stage.job.setup and not stage.sandbox.workspace.set_up.exists():
+            async with stage.open_sandbox() as guest:
+                outcome = await _set_up(stage, guest) or outcome
     except Stopped:
         stage.hub.say(narration.notice("Stopped."))
         outcome = replace(STOPPED, summary=conversation.summary)
@@ -72,9 +84,8 @@ async def _check_out(stage: Stage) -> None:
     branch = job.base_branch if job.command else job.work_branch
 
     async def check_out() -> None:
-        await workspace_task(
-            stage.sandbox, stage.bwrap, "checkout", subprocess.DEVNULL, branch=branch
-        )
+        terms = {"branch": branch, "origin": job.origin}
+        await workspace_task(stage.sandbox, stage.bwrap, "checkout", subprocess.DEVNULL, **terms)
 
     checkout = asyncio.create_task(check_out())
     if await stage.steered_before(checkout, stopped):
@@ -84,6 +95,19 @@ async def _check_out(stage: Stage) -> None:
     if error := checkout.exception():
         raise SandboxError(f"The checkout failed: {error}") from error
     write_atomically(marker, job.base_commit.encode())
+
+
+async def _combine(stage: Stage) -> list[str]:
+    """Returns the names of the sources that conflict."""
+    job = stage.job
+    if not job.sources:
+        return []
+    terms = {"sources": job.sources, "leave_conflicts": not job.only_checks}
+    with memory_file() as output:
+        await workspace_task(stage.sandbox, stage.bwrap, "combine", output, **terms)
+        output.seek(0)
+        printed = output.read(4096).decode(errors="replace").splitlines()
+    return [source["name"] for source in job.sources[1:] if source["name"] in printed]
 
 
 async def _set_up(stage: Stage, guest: Guest) -> Outcome | None:

@@ -51,7 +51,7 @@ class SandboxProcess:
 
 
 async def workspace_task(
-    sandbox: Sandbox, bwrap: Path, task: str, output: IO[bytes] | int, **arguments: str
+    sandbox: Sandbox, bwrap: Path, task: str, output: IO[bytes] | int, **arguments: object
 ) -> str:
     """Run a task from sessions/guest/workspace.py. Returns any note of its."""
     job = sandbox.job
