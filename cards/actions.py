@@ -90,6 +90,7 @@ def stall(card: Card, ask: Ask) -> None:
 
 def follow_up(card: Card, ask: Ask) -> None:
     """An agent that is at work gets the message when it finishes its turn."""
+    _refuse_on_adapter(card)
     parts = [clean_prompt(ask.message, "message"), reviewing.take_comments(card, ask.actor)]
     message = "\n\n".join(filter(None, parts))
     if card.is_conducted and (step := mode_of(card).follow_up_step()):
@@ -163,6 +164,7 @@ def take_over(card: Card, ask: Ask) -> None:
     run = card.active_run
     if run is None:
         raise BadInput("no active run to take over")
+    _refuse_on_adapter(card)
     if card.is_conducted:
         raise BadInput("the agents of a mode cannot be taken over; send a message, or stop it")
     if run.status != RunStatus.RUNNING or run.session is None:
@@ -174,6 +176,12 @@ def take_over(card: Card, ask: Ask) -> None:
         run.operator = ask.actor.actor
         run.save()
         log_event(card, "operator takeover granted", actor=ask.actor)
+
+
+def _refuse_on_adapter(card: Card) -> None:
+    session = card.active_run and card.active_run.session
+    if session and not session.is_sandboxed:
+        raise BadInput(f"this agent runs on the adapter; type in {session}, or send it a message")
 
 
 def hand_back(card: Card, ask: Ask) -> None:

@@ -14,6 +14,7 @@ RUN_STANDINGS = {
 OUTCOME_STANDINGS = {
     Run.Outcome.CHANGED: Standing("Finished", "good"),
     Run.Outcome.NO_CHANGE: Standing("No change", "ended"),
+    Run.Outcome.UNKNOWN: Standing("Ended", "ended"),
     Run.Outcome.STOPPED: Standing("Stopped", "ended"),
     Run.Outcome.PAUSED: Standing("Paused", "ended"),
 }

@@ -21,7 +21,7 @@ from cards.modes import new_repos, serving
 from cards.modes.options import clean_options
 from cards.workflows import library
 from sessions import catalogue
-from sessions.models import Workflow
+from sessions.models import Session, Workflow
 
 MAX_TITLE = 140
 MAX_PREREQUISITES = 50
@@ -99,6 +99,8 @@ def delete_card(card: Card, *, actor: User) -> None:
     """Its sessions stay, with the work that they saved. So does anything that was pushed."""
     card = lock_card(card.pk)
     _require_at_rest(card)
+    if child := Session.objects.unfinished().filter(patron__run__card=card).first():
+        raise BadInput(f"its agent started {child}, which spends its budget; stop that first")
     for image in card.images.all():
         images.discard(image)
     record_audit("card.deleted", actor=actor, target=card)

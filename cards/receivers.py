@@ -101,8 +101,13 @@ def _adds_to(work: SavedWork, before: SavedWork | None) -> bool:
 
 def _finish(card: Card, *, changed: bool) -> None:
     assert card.run
-    card.run.outcome = Run.Outcome.CHANGED if changed else Run.Outcome.NO_CHANGE
-    log_event(card, "agent finished" if changed else "agent finished without changing any file")
+    if card.run.session and not card.run.session.is_sandboxed:
+        card.run.outcome, news = Run.Outcome.UNKNOWN, "its workspace on the adapter has ended"
+    elif changed:
+        card.run.outcome, news = Run.Outcome.CHANGED, "agent finished"
+    else:
+        card.run.outcome, news = Run.Outcome.NO_CHANGE, "agent finished without changing any file"
+    log_event(card, news)
     scheduler.close_run(card, RunStatus.REVIEW)
     if card.pending_message and card.repo.enabled:
         scheduler.queue_run(card, actor=None, continues=True)

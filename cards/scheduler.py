@@ -210,7 +210,7 @@ def close_run(card: Card, status: RunStatus, *, actor: User | None = None, error
         # No agent ever read this follow-up, so it waits for the next attempt.
         card.pending_message = "\n\n".join(filter(None, [run.message, card.pending_message]))
         card.save(update_fields=["pending_message"])
-    if run.outcome not in (Run.Outcome.CHANGED, Run.Outcome.NO_CHANGE, Run.Outcome.PAUSED):
+    if run.outcome in ("", Run.Outcome.FAILED, Run.Outcome.STOPPED):
         card.hold_deliveries()
     message = f"run {status}: {error}" if error else f"run {status}"
     routine = status == RunStatus.REVIEW or run.outcome == Run.Outcome.PAUSED

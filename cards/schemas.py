@@ -171,7 +171,11 @@ class RunOut(Shape):
             attach_url=reverse("terminal_socket") if live else None,
             pty_available=live,
             selection_reason=run.selection_reason,
-            capabilities=Capabilities(vnc=has_screen, desktop=has_screen),
+            capabilities=Capabilities(
+                takeover=not run.session or run.session.is_sandboxed,
+                vnc=has_screen,
+                desktop=has_screen,
+            ),
             operator=run.operator or None,
             last_heartbeat_at=run.heartbeat_at,
             started_at=run.started_at,

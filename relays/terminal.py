@@ -21,6 +21,7 @@ from sessions.agent_tokens import identify_agent, named_session
 from sessions.host.paths import SessionFiles
 from sessions.messages import require_terminal
 from sessions.models import Backend, Session, Status
+from sessions.runtimes.adapter.connections import terminal_of
 from sessions.runtimes.base import runtime_of
 from sessions.wire import frames
 from sessions.wire.frames import SUBSCRIPTION, Type
@@ -161,6 +162,8 @@ class TerminalConsumer(SignedInConsumer):
         patience = 0 if session.is_sandboxed else keepers.STARTING_SECONDS
         if session.backend == Backend.ADAPTER:
             await database_sync_to_async(runtime_of(session).look)(session)
+            if terminal_of(session) is None:
+                raise Unavailable("terminal unavailable: the adapter names none on its own origin")
             try:
                 await keepers.reach_adapter(path)
             except Unavailable:

@@ -74,10 +74,18 @@ def remove(session: Session, *, actor: User, force: bool = True) -> None:
         raise BadInput("it is still running; stop it first")
     if hasattr(session, "run"):
         raise BadInput("it belongs to a card; delete the card first")
+    if (
+        member := Session.objects.unfinished()
+        .filter(Q(patron=session) | Q(root=session, in_room=True))
+        .first()
+    ):
+        raise BadInput(f"{member} is still running under it; stop that first")
     if not (force or workspaces.with_nothing_to_lose().exists()):
         raise BadInput("its workspace has checkpoints, or work that was never pushed")
     announce(session, session.key)
-    blanks = dict.fromkeys(["prompt", "purpose", "summary", "last_line", "share_digest"], "")
+    blanks = dict.fromkeys(
+        ["prompt", "purpose", "summary", "last_line", "share_digest", "sealed_github_token"], ""
+    )
     Session.objects.filter(pk=session.pk).update(removed=True, history_removed=False, **blanks)
     session.grants.all().delete()
     if not session.workspace.sessions.filter(removed=False).exists():

@@ -9,7 +9,7 @@ from django.db import transaction
 from admin_policy.errors import BadInput, Conflict, Forbidden, TooMany
 from admin_policy.inputs import clean_branch, clean_line, clean_prompt
 from admin_policy.json_api import Shape
-from admin_policy.models import Role, User
+from admin_policy.models import Provider, Role, User
 from admin_policy.repos import access_repo
 from admin_policy.text import one_line
 from sessions import catalogue
@@ -63,6 +63,8 @@ def _create_child(request: SessionRequest, agent: User) -> Session:
     workspace, patron = parent.workspace, parent.patron or parent
     if parent.phase == "checking":
         raise Forbidden("checks and reviewers cannot start sessions")
+    if agent.provider == Provider.SERVICE:  # Nobody could see or stop them.
+        raise Forbidden("a provisioned sandbox cannot start sessions")
     if request.repo and access_repo(request.repo) != workspace.repo:
         raise Forbidden(f"an agent can start sessions only in its own repo, {workspace.repo}")
     if clean_runtime(request.runtime or "container") not in (parent.runtime, "container"):

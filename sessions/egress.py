@@ -90,7 +90,7 @@ def _addresses(repo: Repo) -> list[str]:
 
 def _push(session: Session, remote: Remote) -> PushAccess:
     workspace, refusal = session.workspace, ""
-    if workspace.start_ref:
+    if (session.patron or session).workspace.start_ref:
         refusal = "work on a pull request is pushed to it when its card is delivered"
     if not (workspace.repo.enabled and session.owner.is_maintainer):
         refusal = "the repo is disabled, or the session's owner is no longer a maintainer"

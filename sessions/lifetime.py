@@ -13,6 +13,7 @@ from sessions.errands import require_sandbox
 from sessions.models import LIVE, Session, Workspace
 
 INHERITED = ("owner", "workspace", "runtime", "profile", "agent", "model", "purpose", "summary")
+INHERITED_RIGHTS = ("patron", "created_by", "sealed_github_token")
 
 
 @transaction.atomic
@@ -45,7 +46,7 @@ def resume(session: Session, *, actor: User) -> Session:
     agent = catalogue.agents().get(session.agent) if session.runs_agent else None
     ran, thread_id = session.started_at is not None, session.workspace.thread_id
     successor = Session(
-        **{name: getattr(session, name) for name in INHERITED},
+        **{name: getattr(session, name) for name in (*INHERITED, *INHERITED_RIGHTS)},
         command=agent.resume_command(thread_id) if agent and ran else session.command,
         prompt="" if ran else session.prompt,
         parent=session,

@@ -10,7 +10,7 @@ from admin_policy.errors import Unavailable
 from admin_policy.git import Remote
 from admin_policy.models import Policy
 from admin_policy.sandbox_settings import parse_variables
-from sessions import catalogue, egress, mcp_servers, skills
+from sessions import archive, catalogue, egress, mcp_servers, skills
 from sessions.agents import AGENTS, DEFAULT_AGENT
 from sessions.agents.base import Setup
 from sessions.agents.command import CommandAgent
@@ -91,6 +91,7 @@ def _order_to_relay(session: Session) -> Order:
         remote=Remote(""),
         egress=Egress(models={}, registry_mirrors={}),
         terminal=terminal_of(session) if is_adapter else None,
+        earlier_screen="" if session.phase else archive.read(session, "screen.txt"),
         started=False,
     )
 

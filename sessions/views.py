@@ -26,7 +26,7 @@ RECENTLY_ENDED = 25
 EVENTS_SHOWN = 200
 PEOPLE_OFFERED = 500
 CONFIRMATIONS = {
-    "stop": "Stopping. The work is being saved.",
+    "stop": "Stopping.",
     "push": "Pushed.",
     "extend": "Extended.",
     "request_control": "Asked. You can type as soon as it is approved.",

@@ -240,6 +240,7 @@ class Run(models.Model):
     class Outcome(models.TextChoices):
         CHANGED = "changed"
         NO_CHANGE = "no_change"
+        UNKNOWN = "unknown"  # It ran on an adapter.
         FAILED = "failed"
         STOPPED = "stopped"
         PAUSED = "paused"

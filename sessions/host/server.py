@@ -52,15 +52,16 @@ class Host:
         await self._machine.gateway.retire()
 
     async def stop_sessions(self) -> int:
-        """Stop every session and save its work. The next host delivers the reports."""
+        """Stop every keeper, and count the sandboxes. The next host delivers the reports."""
         self._sync(self._machine.files.session_ids())
         stewards = [steward for steward, _ in self._stewards.values()]
         for steward in stewards:
             steward.stop()
         for steward in stewards:
             await steward.saved.wait()
+        sandboxes = sum(not steward.is_relayed() for steward in stewards)
         await self._dismiss_stewards()
-        return len(stewards)
+        return sandboxes
 
     def _sync(self, session_ids: list[str]) -> None:
         for session_id in session_ids:

@@ -83,12 +83,12 @@ class Steward:
             self.saved.set()
         await self._hand_in_chapters()
         await self._machine.web.report(report)
-        is_wanted_again = self._order_wanted.is_set() and self._is_relayed()
+        is_wanted_again = self._order_wanted.is_set() and self.is_relayed()
         if report.result or not self._files.job.exists():
             shutil.rmtree(self._files.root)
         return is_wanted_again
 
-    def _is_relayed(self) -> bool:
+    def is_relayed(self) -> bool:
         path = self._files.job
         return path.exists() and read_message(path, Job).source != "sandbox"
 
@@ -129,6 +129,7 @@ class Steward:
     async def _prepare(self) -> None:
         order = await self._current_order()
         if order.job.source != "sandbox":
+            write_atomically(self._files.screen, order.earlier_screen.encode())
             write_message(self._files.job, order.job)
             return
         while not order.started and psutil.virtual_memory().available >> 20 < order.reserve_mb:
@@ -144,7 +145,7 @@ class Steward:
         """Follow the session's keeper to its end, starting one if none is alive."""
         process = None
         if not unix.is_locked(self._files.lock):
-            bwrap = Path() if self._is_relayed() else await self._machine.bubblewrap()
+            bwrap = Path() if self.is_relayed() else await self._machine.bubblewrap()
             process = launch_keeper(self._machine.data, self.session_id, bwrap)
         with (
             suppress(EOFError, ConnectionError),

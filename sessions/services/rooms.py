@@ -16,8 +16,9 @@ from admin_policy.inputs import clean_branch, clean_line
 from admin_policy.models import Repo, User
 from admin_policy.people import find_person
 from admin_policy.repos import access_repo, github_token
+from admin_policy.text import one_line
 from sessions.access import NOT_FOUND
-from sessions.actions import stop_session
+from sessions.actions import MAX_SUMMARY, stop_session
 from sessions.creating import SessionRequest, open_session
 from sessions.models import Session, SessionQuerySet
 from sessions.models.sessions import OPENCLAW
@@ -54,6 +55,9 @@ def access_room(root_key: str) -> SessionQuerySet:
 def create_crabbox(request: CrabboxRequest) -> Session:
     owner, repo = find_person(request.owner, "owner"), access_repo(request.repo)
     token = clean_line(request.github_token, "githubToken", 4000)
+    request.purpose, request.summary = (
+        one_line(text or "", MAX_SUMMARY) for text in (request.purpose, request.summary)
+    )
     branch, base = clean_branch(request.branch), clean_branch(request.base_branch)
 
     def create() -> Session:

@@ -93,6 +93,8 @@ class Order(BaseModel):
     remote: Remote
     egress: Egress
     terminal: RemoteTerminal | None = None
+    earlier_screen: str = ""
+    """What the last keeper of a relayed terminal showed."""
     reserve_mb: int = 0
     """It does not start while the machine has less memory available."""
     started: bool

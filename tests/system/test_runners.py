@@ -118,11 +118,13 @@ def test_registering_again_ending_and_resuming(person, job):
         with pytest.raises(InvalidStatus, match=str(status)), connect(url, proxy=None):
             pass
 
+    until(lambda: not person.keepers(job.key), "its keeper to leave")
+    until(lambda: not person.data.joinpath("sessions", job.key).exists(), "its last report")
     job.register()
     with job.runner() as third, person.terminal(job.key) as viewer:
         until(lambda: viewer.subscribe()[1].get("type") == "subscribed", "a terminal")
         third.send(output(b"from the third attempt\r\n"))
-        viewer.expect("third attempt")
+        assert "first attempt" in viewer.expect("third attempt")
         job.report("completed")
     recording = f"/api/interactive-sessions/{job.key}/recording"
     until(lambda: "third attempt" in person.api.get(recording).text, "the last chapter")

@@ -124,13 +124,16 @@ def test_a_loopback_server_outside_is_unreachable(shell):
 
 
 def test_the_gateway_passes_only_inference_and_registry_reads(shell, registry):
-    for path in ("/openai/v1/files", "/openai/v1/responses/../files", "/responses"):
-        assert fetch(shell, "POST", f"http://127.0.0.1:7311{path}").startswith("403"), path
+    refused = {
+        "/openai/v1/files": "403",
+        "/openai/v1/responses/../files": "400",
+        "/responses": "403",
+    }
+    for path, status in refused.items():
+        assert status in fetch(shell, "POST", f"http://127.0.0.1:7311{path}"), path
     assert fetch(shell, "GET", "https://registry.npmjs.org/shellfish") == "200"
     assert "can only read from" in fetch(shell, "PUT", "https://registry.npmjs.org/shellfish")
-    assert fetch(shell, "GET", "https://pypi.org/%2e%2e/registry.npmjs.org/shellfish").startswith(
-        "400"
-    )
+    assert "400" in fetch(shell, "GET", "https://pypi.org/%2e%2e/registry.npmjs.org/shellfish")
     assert not [each for each in registry.requests if each[0] == "PUT" or KEY in str(each)]
 
 

@@ -195,9 +195,15 @@ def test_a_card_starts_there_with_its_prompt_and_says_what_it_cannot_collect(own
     assert "Paint the shed" in json.loads(adapter.calls[0][3])["prompt"]
     assert owner.card(card["id"])["run"]["status"] == "running"
 
+    assert "Its workspace is deleted" in owner.get(f"/app/cards/{card['id']}").text
+    follow_up = {"action": "follow_up", "message": "And the door"}
+    assert owner.send("post", f"/api/cards/{card['id']}/actions", **follow_up).status_code == 400
+
     adapter.workspaces["acme-is-101"] = "stopped"
     step(key)
 
+    assert owner.card(card["id"])["run"]["outcome"] == "unknown"
+    assert bytes(AdapterWorkspace.objects.get().payload) == b""
     assert owner.card(card["id"])["lane"] == "Human Review"
     assert "cannot collect its changes" in owner.get(f"/app/cards/{card['id']}").text
 

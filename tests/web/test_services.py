@@ -78,6 +78,13 @@ def test_a_room_fills_and_closes(service, root, host, monkeypatch):
     assert service.ok("post", stop, action="stop")["admissionClosed"]
 
 
+def test_a_root_stays_while_its_room_runs(service, root, owner, host):
+    service.ok("post", CRABBOXES, **ASKED, parentSessionId=root, purpose="long " * 200)
+    host.end(root, paths=())
+    owner.ok("post", "/api/interactive-sessions/cleanup", ids=[root], force=True)
+    assert len(service.ok("get", f"/api/openclaw/session-roots/{root}")["crabboxes"]) == 2
+
+
 def test_an_embed_ticket_opens_one_terminal_for_a_while(service, root, owner, monkeypatch):
     ticket = service.ok(
         "post", f"{CRABBOXES}/{root}/embed-ticket", rootSessionId=root, ttlSeconds=1

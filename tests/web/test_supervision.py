@@ -4,7 +4,7 @@ import pytest
 
 from admin_policy.repos import enable_repo
 from sessions import creating
-from sessions.models import Session
+from sessions.models import Session, Workspace
 from sessions.wire.job import Status
 from tests.web.conftest import Program
 
@@ -99,3 +99,17 @@ def test_checks_and_reviewers_start_nothing(parent, host):
     host.report(parent.key, status=Status("checking"))
     assert parent.send("post", PATH).status_code == 403
     assert Session.objects.count() == 1
+
+
+def test_a_cards_child_keeps_the_cards_limits(owner, running, agent_in, host):
+    card, session = running()
+    Workspace.objects.update(start_ref="refs/pull/7/head")
+    child = agent_in(session).spawn()
+    host.end(session)
+    assert "stop that first" in owner.delete(f"/api/cards/{card}").json()["error"]
+    host.end(child.key)
+
+    resumed = owner.ok("post", f"/api/interactive-sessions/{child.key}/actions", action="resume")
+
+    push = host.order(resumed["session"]["id"]).json()["egress"]["push"]
+    assert (push["only_branch"], "pull request" in push["refusal"]) == ("crabfleet/is-102", True)

@@ -36,7 +36,10 @@ class Courier:
         hub, screen = self._hub, self._hub.screen
         async with self._one_at_a_time:
             if hub.runs_agent:  # One that is still starting would drop what it is sent.
-                await self._until(lambda: screen.takes_pastes, READY_SECONDS)
+                await self._until(
+                    lambda: screen.takes_pastes and not hub.awaited_output, READY_SECONDS
+                )
+                hub.awaited_output = b""
             if not screen.takes_pastes:
                 await self._type(text.encode() + b"\r" * enter)
                 return

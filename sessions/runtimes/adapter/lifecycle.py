@@ -28,6 +28,8 @@ from sessions.runtimes.base import all_but
 SOONEST, USUALLY = timedelta(seconds=15), timedelta(minutes=1)
 CLAIM = timedelta(seconds=6 * client.SECONDS)
 BATCH = 100
+# The rest wait for the next round, so that a hung adapter cannot take all of the worker's threads.
+MAX_CALLS, LANES = 10, 4
 # A request with one of these answers may yet succeed, or may already have.
 UNDECIDED = (408, 409, 423, 425, 429)
 RELEASED = (Status.STOPPED, Status.EXPIRED)
@@ -89,8 +91,18 @@ def advance_those_due() -> None:
         Q(reconciled_at=None) | Q(reconciled_at__lte=now - USUALLY) | changing,
         backend=Backend.ADAPTER,
     )
-    for pk in due.order_by("reconciled_at").values_list("pk", flat=True)[:BATCH]:
-        advance.delay(pk)
+    pks = list(due.order_by("reconciled_at").values_list("pk", flat=True)[:BATCH])
+    for lane in range(min(LANES, len(pks))):
+        advance_each.delay(pks[lane::LANES])
+
+
+@shared_task
+def advance_each(pks: list[int]) -> None:
+    """It gives up before long. A later round starts with those that it did not reach."""
+    deadline = timezone.now() + SOONEST
+    for pk in pks:
+        if timezone.now() < deadline:
+            advance(pk)
 
 
 @shared_task
@@ -111,6 +123,8 @@ def _claim(pk: int, at_once: bool) -> bool:
     now = timezone.now()
     session = Session.objects.unfinished().select_for_update().filter(pk=pk).first()
     free = AdapterWorkspace.objects.filter(pk=pk).exclude(busy_until__gt=now)
+    if AdapterWorkspace.objects.filter(busy_until__gt=now).count() >= MAX_CALLS:
+        return False
     if not (session and (at_once or _is_due(session)) and free.update(busy_until=now + CLAIM)):
         return False
     return bool(Session.objects.filter(pk=pk).update(reconciled_at=now))
@@ -136,7 +150,9 @@ def _step(workspace: AdapterWorkspace) -> bool:
         workspace.session, error_before, workspace.error = session, workspace.error, ""
         take(workspace, reply)
         fields = [each.name for each in workspace._meta.concrete_fields if not each.primary_key]
-        workspace.save(update_fields=set(fields) - {"create_attempts", "busy_until", "payload"})
+        if not workspace.create_pending:
+            workspace.payload = b""  # It holds the prompt, and is never sent again.
+        workspace.save(update_fields=set(fields) - {"create_attempts", "busy_until"})
         if workspace.error != error_before:
             _note_error(session, workspace.error)
     return session.status == Status.STOPPING and not (deleting or workspace.create_pending)

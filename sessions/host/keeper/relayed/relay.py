@@ -28,6 +28,8 @@ class Relay:
             )
         else:
             hub.connect(AdapterTerminal(hub, self.control))
+        if earlier := files.screen.read_bytes():
+            hub.screen.feed(earlier.rstrip() + b"\r\n")
         hub.begin_interactive(is_agent=False)
         await self.control.wait_until(stopped)
         hub.disconnect()
