@@ -40,6 +40,7 @@ def reconcile() -> None:
     check_memberships.delay()
     SessionStore.clear_expired()
     note_silent_runners()
+    reconciling.offer_waiting_to_adapter()
     reconciling.reconcile_batch()
 
 

@@ -1,10 +1,13 @@
 """Asking hosts again about sessions, in case a nudge or a report was lost."""
 
+from django.conf import settings
 from django.db.models import F, Q
 from django.utils import timezone
 
 from sessions.models import LIVE, Backend, Runtime, Session, SessionQuerySet, Status
+from sessions.reports import take_report
 from sessions.tasks import sync_sessions
+from sessions.wire.orders import Report
 
 BATCH = 250
 
@@ -14,6 +17,13 @@ def hosted() -> SessionQuerySet:
     no_backend = Q(runtime=Runtime.CRABBOX, status=Status.PENDING_ADAPTER)
     sandboxed = Q(backend=Backend.SANDBOX) & ~no_backend
     return Session.objects.unfinished().filter(sandboxed | Q(status__in=LIVE))
+
+
+def offer_waiting_to_adapter() -> None:
+    """They were waiting for a backend, and an owner may have set one up since."""
+    waiting = Session.objects.filter(status=Status.PENDING_ADAPTER, runtime=Runtime.CRABBOX)
+    for session in waiting[:BATCH] if settings.ADAPTER.is_set else ():
+        take_report(Report(session_id=session.key, obstacle=session.problem))
 
 
 def reconcile_batch() -> None:

@@ -74,9 +74,9 @@ class Agent(ABC):
         """The shell script for a person's command line. A first message is in $1."""
         return f'{command} -- "$1"' if with_prompt else command
 
-    def sign_of_readiness(self, command: str) -> bytes:
-        """Output to wait for, if it shows its prompt before it can be trusted with a message."""
-        return b""
+    def sign_of_readiness(self, command: str) -> str:
+        """Text to wait for, if it shows its prompt before it can be trusted with a message."""
+        return ""
 
     @abstractmethod
     def unattended(self, thread_id: str, images: list[str]) -> list[str]:

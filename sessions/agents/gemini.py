@@ -84,9 +84,9 @@ class GeminiCli(JsonAgent):
     def opening(self, command: str, *, with_prompt: bool) -> str:
         return f'{command} --prompt-interactive="$1"' if with_prompt else command
 
-    def sign_of_readiness(self, command: str) -> bytes:
-        """It clears its scrollback once the conversation is loaded, which wipes out any message."""
-        return b"\x1b[3J" if "--resume" in command else b""
+    def sign_of_readiness(self, command: str) -> str:
+        """An earlier message, redrawn. Loading the conversation wipes out any sent before that."""
+        return "\n > " if "--resume" in command else ""
 
     def unattended(self, thread_id: str, images: list[str]) -> list[str]:
         options = ["--resume", thread_id] if thread_id else []

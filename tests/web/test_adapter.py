@@ -13,6 +13,7 @@ from hypothesis import settings as examples
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
+from sessions import reconciling
 from sessions.models import AdapterWorkspace, Session
 from sessions.runtimes.adapter import client, lifecycle
 from sessions.runtimes.adapter.bodies import InvalidBody, describe
@@ -144,6 +145,17 @@ def test_with_no_backend_it_waits_and_says_what_to_set_up(owner, repo, host):
     host.report(key, obstacle="Install bubblewrap.")
     session = owner.ok("get", f"{PATH}/{key}")["session"]
     assert (session["status"], session["lastEvent"]) == ("pending_adapter", "Install bubblewrap.")
+
+
+def test_a_waiting_crabbox_goes_to_an_adapter_that_is_set_up_later(owner, repo, adapter, settings):
+    later, settings.ADAPTER = settings.ADAPTER, Config()
+    key = owner.open_session(runtime="crabbox")["id"]
+    Session.objects.update(status="pending_adapter", problem="No backend.")
+    settings.ADAPTER = later
+
+    reconciling.offer_waiting_to_adapter()
+
+    assert (step(key).status, methods(adapter)) == ("provisioning", ["POST"])
 
 
 def test_a_mistake_in_the_settings_is_named(owner, repo, adapter, settings):

@@ -110,8 +110,8 @@ class Conversation:
         argv = ["/bin/bash", "-lc", line]
         if is_agent := program_of(line) == self._agent.name:
             argv[2:] = [self._agent.opening(line, with_prompt=bool(prompt)), "bash", prompt]
-        sign = self._agent.sign_of_readiness(line) if is_agent else b""
-        self._hub.begin_interactive(is_agent=is_agent, awaited_output=sign)
+        self._hub.courier.wait_for(self._agent.sign_of_readiness(line) if is_agent else "")
+        self._hub.begin_interactive(is_agent=is_agent)
         command = guest.start(argv)
         self._stage.enter("interactive")
         try:

@@ -21,6 +21,7 @@ SETTLE_SECONDS = 0.15
 ENDING_LENGTH = 16
 # What agents show in place of a long paste.
 FOLDED_PASTE = re.compile(r"\[paste", re.IGNORECASE)
+ANSI_STYLE = re.compile(rb"\x1b\[[0-9;:]*m")
 NOT_A_LETTER = re.compile(r"[\s│┃▌▏]")
 CHANGED_HANDS = "another program took the terminal before the input reached it"
 IN_DIALOG = "the agent is waiting for an answer in a dialog; attach, and answer that first"
@@ -30,16 +31,20 @@ class Courier:
     def __init__(self, hub: "Hub") -> None:
         self._hub = hub
         self._one_at_a_time = asyncio.Lock()
+        self.wait_for("")
+
+    def wait_for(self, sign: str) -> None:
+        """The next message is held until this text appears anew."""
+        self._sign = sign.encode()
+        self._signs_before = self._signs() if sign else 0
 
     async def deliver(self, text: str, *, enter: bool) -> None:
         """The text holds no control character but tabs and newlines. Raises Undelivered."""
         hub, screen = self._hub, self._hub.screen
         async with self._one_at_a_time:
             if hub.runs_agent:  # One that is still starting would drop what it is sent.
-                await self._until(
-                    lambda: screen.takes_pastes and not hub.awaited_output, READY_SECONDS
-                )
-                hub.awaited_output = b""
+                await self._until(self._agent_is_ready, READY_SECONDS)
+                self.wait_for("")
             if not screen.takes_pastes:
                 await self._type(text.encode() + b"\r" * enter)
                 return
@@ -52,6 +57,13 @@ class Courier:
                 if generation != hub.generation:
                     raise Undelivered(CHANGED_HANDS)
                 await self._type(b"\r")
+
+    def _agent_is_ready(self) -> bool:
+        has_shown_it = not self._sign or self._signs() > self._signs_before
+        return self._hub.screen.takes_pastes and has_shown_it
+
+    def _signs(self) -> int:
+        return ANSI_STYLE.sub(b"", self._hub.screen.flowing_text()).count(self._sign)
 
     def _mentions(self, text: str) -> int:
         shown = NOT_A_LETTER.sub("", self._hub.screen.visible_text())

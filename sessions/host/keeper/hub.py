@@ -27,7 +27,6 @@ class Hub:
         self.courier = Courier(self)
         self.presence = Presence()
         self.has_had_input = self.runs_agent = False
-        self.awaited_output = b""
         self._viewers: set[Viewer] = set()
         self.source: Source | None = None
         self._interactive = False
@@ -57,10 +56,9 @@ class Hub:
             self.source = None
             source.close()
 
-    def begin_interactive(self, *, is_agent: bool, awaited_output: bytes = b"") -> None:
+    def begin_interactive(self, *, is_agent: bool) -> None:
         """A program is about to use the terminal, so its size and its input now matter."""
         self._interactive, self.runs_agent = True, is_agent
-        self.awaited_output = awaited_output
         for viewer in self._viewers:
             viewer.redraw()
 
@@ -77,8 +75,6 @@ class Hub:
             self.publish(text.encode(errors="replace"))
 
     def publish(self, output: bytes) -> None:
-        if self.awaited_output and self.awaited_output in output:
-            self.awaited_output = b""
         output = self.screen.feed(output)
         if output:
             message = link.pack(link.OUTPUT, output)
