@@ -9,6 +9,7 @@ from pydantic import Field, StrictFloat, StrictInt
 
 from admin_policy.json_api import Shape, Time
 from admin_policy.models import Event
+from admin_policy.signin.requests import own_site
 from cards.account import Account, account_of
 from cards.models import Card, CardEvent, CardQuerySet, Delivery, Run, RunStatus, first_files
 from cards.modes.display import progress_of, state_of
@@ -169,6 +170,9 @@ class RunOut(Shape):
             or None,
             waiting_for=(run.status == RunStatus.QUEUED and run.waiting_for) or None,
             attach_url=reverse("terminal_socket") if live else None,
+            vnc_url=own_site() + reverse("api:open_desktop", args=[run.session.key])
+            if run.session and live and has_screen
+            else None,
             pty_available=live,
             selection_reason=run.selection_reason,
             capabilities=Capabilities(

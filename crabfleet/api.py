@@ -21,6 +21,7 @@ from cards import api as cards_api
 from cards import source_api
 from cards.workflows import api as workflows_api
 from crabfleet import native_api, overview_api, state_api
+from relays.desktops import api as desktops_api
 from sessions import api as sessions_api
 from sessions import workspace_api
 from sessions.agent_tokens import AgentToken
@@ -82,6 +83,8 @@ api.add_router(
 api.add_router("/provision/interactive", provision.router, auth=ServiceToken("PROVISION_TOKEN"))
 api.add_router("/native/v1/auth", programs_api.device_router)
 api.add_router("/native/v1", native_api.router, auth=DeviceToken(Scope.READ))
+api.add_router("/desktop-hosts", desktops_api.router)
+api.add_router("/connector/v1", desktops_api.connector_router, auth=DeviceToken(Scope.PUBLISH))
 
 
 @api.exception_handler(Refusal)

@@ -209,6 +209,7 @@ CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],
         "style-src": [SELF, UNSAFE_INLINE],  # xterm.js writes its own style elements.
+        "img-src": [SELF, "data:"],  # noVNC draws cursors and JPEG from data addresses.
         "base-uri": [NONE],
         "form-action": [SELF, origin_of(GITHUB_SERVER_URL)],
         "frame-ancestors": [NONE],

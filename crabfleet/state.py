@@ -13,10 +13,11 @@ from admin_policy.signin.requests import SignedInRequest
 from cards import schemas as card_schemas
 from cards.models import Card
 from cards.schemas import CardOut
+from relays.desktops.schemas import WholeFleetOut
 from sessions import schemas as session_schemas
 from sessions.host.mirrors import WORKFLOW_PATH
 from sessions.models import UNFINISHED, Session, Workflow
-from sessions.schemas import FleetOut, SessionOut
+from sessions.schemas import SessionOut
 
 # Clients read 4 MiB at most.
 MAX_BYTES = 3 * 1024 * 1024
@@ -86,7 +87,7 @@ class WorkflowOut(Shape):
 
 
 class FleetEnvelope(Shape):
-    fleet: FleetOut
+    fleet: WholeFleetOut
 
 
 class StateOut(FleetEnvelope):
@@ -119,7 +120,7 @@ class StateOut(FleetEnvelope):
             repos, visible = [own.workspace.repo.name], visible.none()
         cards = list(card_schemas.for_listing(visible).order_by("-updated_at")[:MAX_CARDS])
         sessions = current_sessions(user)
-        fleet = FleetOut.of(sessions, user, deployment)
+        fleet = WholeFleetOut.of(sessions, user, deployment)
         allowed = AllowEntry.objects.all() if is_owner else AllowEntry.objects.none()
         workflows = Workflow.objects.filter(repo__enabled=True).select_related("repo")
         state = cls(

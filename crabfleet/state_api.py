@@ -15,9 +15,9 @@ from cards import recurrence, scheduler
 from crabfleet import doctor
 from crabfleet.state import FleetEnvelope, StateOut, current_sessions
 from crabfleet.tasks import note_reconciliation
+from relays.desktops.schemas import WholeFleetOut
 from sessions import cleanup
 from sessions.agents.providers import PROVIDERS
-from sessions.schemas import FleetOut
 from sessions.workflows import evaluate_workflow
 
 MAX_ADDRESSES = 20
@@ -79,7 +79,9 @@ def get_state(request: SignedInRequest) -> StateOut:
 @reading_router.get("/fleet", response=FleetEnvelope)
 def get_fleet(request: SignedInRequest) -> FleetEnvelope:
     sessions = current_sessions(request.user)
-    return FleetEnvelope(fleet=FleetOut.of(sessions, request.user, PublicDeploymentOut.of(request)))
+    return FleetEnvelope(
+        fleet=WholeFleetOut.of(sessions, request.user, PublicDeploymentOut.of(request))
+    )
 
 
 @router.post("/interactive-sessions/cleanup", response=CleanupOut)

@@ -16,6 +16,7 @@ from cards.delivery.webhooks import github_webhook
 from crabfleet import views as overview
 from crabfleet.api import api
 from crabfleet.live import LiveConsumer
+from relays.desktops import urls as desktops
 from relays.previews.passes import open_preview
 from relays.provisioned import ProvisionedTerminalConsumer
 from relays.runner import RunnerConsumer
@@ -94,11 +95,13 @@ urlpatterns = [
     path("app/sessions/<key>/diff/from/<int:start>", sessions.diff, name="diff"),
     path("app/sessions/<key>/diff/file/<int:position>", sessions.file_diff, name="file_diff"),
     path("sessions/<key>", sessions.session_page, name="shared_session"),
+    *desktops.urlpatterns,
     path("admin/", admin.site.urls),
     path("api/terminal/ws", needs_upgrade, name="terminal_socket"),
     path("api/live/ws", needs_upgrade, name="live_socket"),
     path(RUNNER_SOCKET, needs_upgrade, name="runner_socket"),
     path(PROVISION_SOCKET, needs_upgrade, name="provision_socket"),
+    *(path(route, needs_upgrade, name=name) for route, name, _ in desktops.SOCKETS),
     path("api/github/webhook", github_webhook),
     path("api/", api.urls),
     path("internal/sessions/<key>", session_for_host),
@@ -109,5 +112,6 @@ websocket_urlpatterns = [
     path("api/live/ws", LiveConsumer.as_asgi()),
     path(RUNNER_SOCKET, RunnerConsumer.as_asgi()),
     path(PROVISION_SOCKET, ProvisionedTerminalConsumer.as_asgi()),
+    *(path(route, consumer.as_asgi()) for route, _, consumer in desktops.SOCKETS),
     re_path("", NoSuchSocket.as_asgi()),
 ]

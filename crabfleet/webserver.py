@@ -6,8 +6,9 @@ size before Django sees it, and can refuse a WebSocket only with a bare 403.
 
 import asyncio
 import gc
-import struct
 import sys
+import time
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -16,6 +17,7 @@ from daphne.http_protocol import WebRequest
 from daphne.ws_protocol import WebSocketProtocol
 
 from admin_policy.datadir import DataDir
+from crabfleet import binary_frames
 from sessions.host.paths import HostFiles
 from sessions.wire.frames import MAX_FRAME
 from sessions.wire.unix import short_address
@@ -25,8 +27,9 @@ MAX_UNREAD_MESSAGES = 64
 MAX_UNREAD_BYTES = MAX_FRAME
 # Above the protocol's own limit, so that a frame just past it earns the protocol's own error.
 MAX_MESSAGE = 2 * MAX_FRAME
+# Small messages that follow each other this closely share one system call.
+SMALL_MESSAGE, BURST_SECONDS = 32 * 1024, 10e-6
 MAX_UPLOAD = 48 * 1024 * 1024  # A card's images. Django holds other bodies to less.
-WHOLE_BINARY_MESSAGE, MASKED = 0x82, 0x80  # RFC 6455, section 5.2.
 
 
 class BoundedRequest(WebRequest):
@@ -85,6 +88,8 @@ class StreamProtocol(WebSocketProtocol):
         super().__init__()
         self.writable = asyncio.Event()
         self.writable.set()
+        self._frames: binary_frames.Reader | None = None
+        self._burst_until = 0.0
         self._refusal: dict[str, Any] = {}
 
     def serverAccept(self, subprotocol: str | None = None) -> None:
@@ -108,38 +113,43 @@ class StreamProtocol(WebSocketProtocol):
             self._refuse(
                 HTTPStatus(self._refusal["status"]), self._refusal["headers"], message["body"]
             )
-        elif message["type"] == "websocket.close" and self.state == self.STATE_OPEN:
-            # Daphne would drop the reason, and refuses the codes between 1001 and 2999.
-            reason = (message.get("reason") or "").encode()
-            self.sendCloseFrame(message.get("code") or 1000, reason or None)
+        elif message["type"] == "websocket.close" and self.state != self.STATE_CONNECTING:
+            if self.state == self.STATE_OPEN:  # Daphne would drop the reason, and most codes.
+                self.sendCloseFrame(message.get("code", 1000), message.get("reason", "").encode())
         elif message["type"] != "websocket.send" or self.state == self.STATE_OPEN:
             super().handle_reply(message)
 
     def dataReceived(self, data: bytes) -> None:
-        """A keystroke comes as one short frame, which needs none of autobahn's state machine."""
-        length = len(data) - 6
-        if (
-            0 < length < 126
-            and data[0] == WHOLE_BINARY_MESSAGE
-            and data[1] == MASKED | length
-            and self.state == self.STATE_OPEN
-            and not (self.data or self.current_frame or self.inside_message)
-        ):
-            mask = int.from_bytes((data[2:6] * 32)[:length])
-            self.onMessage((int.from_bytes(data[6:]) ^ mask).to_bytes(length), True)
+        """A stream's messages need none of autobahn's state machine."""
+        if self._frames is None and self.state == self.STATE_OPEN and not self._is_in_frame():
+            deliver = partial(self.onMessage, isBinary=True)
+            self._frames = binary_frames.Reader(deliver, self._dataReceived, MAX_MESSAGE)
+        if self._frames:
+            self._frames.feed(data)
         else:
             super().dataReceived(data)
+
+    def _is_in_frame(self) -> bool:
+        return bool(self.data or self.current_frame)
 
     def serverSend(self, content: Any, binary: bool = False) -> None:
         """Write at once if nothing is queued. Twisted would first ask the kernel whether it may."""
         transport = self.transport
-        if not binary or transport.dataBuffer or transport._tempDataLen:
+        if not binary:
             super().serverSend(content, binary)
             return
-        frame = _binary_header(len(content)) + content
-        written = transport.writeSomeData(frame)
-        if written != len(frame):  # It is an exception if the connection has been lost.
-            transport.write(frame[written:] if isinstance(written, int) else frame)
+        parts = [binary_frames.header(len(content)), content]
+        in_burst = len(content) < SMALL_MESSAGE and time.monotonic() < self._burst_until
+        if in_burst or transport.dataBuffer or transport._tempDataLen:
+            transport.writeSequence(parts)
+            return
+        try:
+            written = transport.socket.sendmsg(parts)
+        except OSError:  # Twisted finds out what is wrong when it tries.
+            written = 0
+        if written < len(parts[0]) + len(content):
+            transport.write(b"".join(parts)[written:])
+        self._burst_until = time.monotonic() + BURST_SECONDS
 
     def _refuse(self, status: HTTPStatus, headers: list[tuple[bytes, bytes]], body: bytes) -> None:
         self.transport.write(_last_reply(status, headers, body))
@@ -160,16 +170,6 @@ def _last_reply(status: HTTPStatus, headers: list[tuple[bytes, bytes]], body: by
         b"connection: close",
     ]
     return b"\r\n".join([*lines, b"", body])
-
-
-def _binary_header(length: int) -> bytes:
-    if length < 126:
-        return bytes((WHOLE_BINARY_MESSAGE, length))
-    return (
-        struct.pack("!BBH", WHOLE_BINARY_MESSAGE, 126, length)
-        if length < 65536
-        else struct.pack("!BBQ", WHOLE_BINARY_MESSAGE, 127, length)
-    )
 
 
 class StreamServer(Server):

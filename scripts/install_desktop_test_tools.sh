@@ -6,7 +6,7 @@ set -euo pipefail
 missing=()
 for pair in Xvfb:xvfb xterm:xterm xclip:xclip xrandr:x11-xserver-utils x11vnc:x11vnc \
   xtigervncviewer:tigervnc-viewer pulseaudio:pulseaudio pacat:pulseaudio-utils \
-  Xtigervnc:tigervnc-standalone-server; do
+  Xtigervnc:tigervnc-standalone-server openbox:openbox pgrep:procps; do
   command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 done
 [ ${#missing[@]} -gt 0 ] || exit 0

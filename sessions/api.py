@@ -10,8 +10,8 @@ from sessions import actions, archive, commands, creating, messages, sharing
 from sessions.access import NOT_FOUND, Access, access_by_link, access_level, access_session
 from sessions.models import Backend, Session
 from sessions.runtimes.adapter import lifecycle
-from sessions.runtimes.adapter.connections import desktop_url
 from sessions.runtimes.base import runtime_of
+from sessions.runtimes.desktop import desktop_url
 from sessions.schemas import (
     ArchiveOut,
     DeliveredOut,

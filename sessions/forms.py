@@ -1,4 +1,5 @@
 from django import forms
+from django.conf import settings
 
 from admin_policy.pages import RepoField
 from sessions import catalogue
@@ -6,6 +7,7 @@ from sessions.models import Grant
 from sessions.sharing import DEFAULT_GRANT, LONGEST_GRANT
 
 SHELL = "bash"
+RUNTIMES = {"container": "Container: a terminal", "crabbox": "Crabbox: a terminal and a desktop"}
 
 
 class SessionForm(forms.Form):
@@ -16,6 +18,17 @@ class SessionForm(forms.Form):
     )
     model = forms.CharField(
         required=False, widget=forms.TextInput(attrs={"placeholder": "The agent's default"})
+    )
+    runtime = forms.ChoiceField(
+        required=False,
+        choices=lambda: [(name, RUNTIMES[name]) for name in settings.RUNTIMES.enabled],
+        initial=lambda: settings.RUNTIMES.default,
+    )
+    profile = forms.ChoiceField(
+        label="The adapter's profile",
+        required=False,
+        choices=lambda: [(each.id, each.label) for each in settings.RUNTIMES.profiles.values()],
+        initial=lambda: settings.RUNTIMES.default_profile,
     )
     repo = RepoField()
     branch = forms.CharField(

@@ -24,6 +24,7 @@ from sessions.models import (
     Workflow,
 )
 from sessions.reports import take_report
+from sessions.runtimes import desktop
 from sessions.runtimes.adapter.connections import terminal_of
 from sessions.wire import job
 from sessions.wire.orders import Egress, Order, Report, Result
@@ -169,7 +170,8 @@ def _variables(session: Session) -> dict[str, str]:
         else "",
         "CRABFLEET_ROOT_SESSION_ID": Session.key_for(session.root_id or session.pk),
     }
-    return lineage | egress.gh_variables(repo) | parse_variables(repo.variables)
+    own = lineage | egress.gh_variables(repo)
+    return own | parse_variables(repo.variables) | desktop.variables(session)
 
 
 def _task_so_far(session: Session) -> str:

@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from sessions.models import LIVE, Backend, Runtime, Session, SessionQuerySet, Status
 from sessions.reports import take_report
+from sessions.runtimes import desktop
 from sessions.tasks import sync_sessions
 from sessions.wire.orders import Report
 
@@ -15,7 +16,7 @@ BATCH = 250
 def hosted() -> SessionQuerySet:
     """Those that should have a keeper. Another's terminal has one only while it is live."""
     no_backend = Q(runtime=Runtime.CRABBOX, status=Status.PENDING_ADAPTER)
-    sandboxed = Q(backend=Backend.SANDBOX) & ~no_backend
+    sandboxed = Q(backend=Backend.SANDBOX) & (~no_backend if desktop.obstacle() else Q())
     return Session.objects.unfinished().filter(sandboxed | Q(status__in=LIVE))
 
 

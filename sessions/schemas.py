@@ -364,7 +364,6 @@ class FleetOut(Shape):
     product_url: str
     generated_at: Time
     registry_available: bool = True
-    desktop_hosts: list[None] = []
     egress: FleetEgress
     totals: FleetTotals
     sessions: list[FleetSession]

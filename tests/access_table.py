@@ -168,6 +168,24 @@ ROUTES = [
     ("GET", "/api/provision/interactive/x/pty", ANYONE),
     ("GET", "/api/terminal/ws", ANYONE),  # Without an upgrade, these only say that they need one.
     ("GET", "/api/live/ws", ANYONE),
+    ("GET", "/app/sessions/{shell}/desktop", "NNNNNNSS"),  # A container has none.
+    ("GET", "/app/desktops/hosts/studio", PRIVATE),
+    ("POST", "/app/desktops/hosts/studio/delete", PRIVATE),
+    ("POST", "/app/desktops/new", SIGNED_IN),
+    ("GET", "/app/desktops/1", PRIVATE),
+    ("POST", "/app/desktops/1/edit", PRIVATE),
+    ("POST", "/app/desktops/1/wake", PRIVATE),
+    ("POST", "/app/desktops/1/delete", PRIVATE),
+    *((method, "/api/desktop-hosts/studio", SIGNED_IN) for method in ("PUT", "POST", "DELETE")),
+    ("GET", "/api/connector/v1/session", "SSSSSSSS"),
+    ("POST", "/api/connector/v1/auth/renew", "SSSSSSSS"),
+    ("PUT", "/api/connector/v1/desktop-hosts/studio", "SSSSSSSS"),
+    ("DELETE", "/api/connector/v1/desktop-hosts/studio", "SSSSSSSS"),
+    ("POST", "/api/connector/v1/desktop-hosts/studio/recover", "SSSSSSSS"),
+    ("GET", "/api/desktop-hosts/studio/relay/host", ANYONE),
+    ("GET", "/api/desktop-hosts/studio/relay/viewer", ANYONE),
+    ("GET", "/api/interactive-sessions/{shell}/desktop/ws", ANYONE),
+    ("GET", "/api/saved-desktops/1/ws", ANYONE),
     ("GET", "/internal/sessions/{shell}", "NNNNNNNN"),
 ]
 # A cookie opens nothing else under these. Under /api/ssh/, a linked key has its owner's rows.
@@ -180,5 +198,9 @@ SOCKETS = {
     "api/live/ws": "RRRRRRSS",
     "api/agent/interactive-sessions/<key>/runner-pty": "SSSSSSSS",
     "api/provision/interactive/<path:own_id>/pty": "SSSSSSSS",
+    "api/desktop-hosts/<key>/relay/host": "SSSSSSSS",  # Only its ownership token opens it.
+    "api/desktop-hosts/<key>/relay/viewer": "RNNNNNSS",
+    "api/interactive-sessions/<key>/desktop/ws": "RRRNNNSS",  # test_desktops.py tries the typing.
+    "api/saved-desktops/<int:pk>/ws": "RNNNNNSS",
     "": "NNNNNNNN",  # Any other path.
 }

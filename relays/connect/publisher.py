@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import uuid
+import zlib
 from contextlib import suppress
 from json import JSONDecodeError
 from typing import Any
@@ -20,6 +21,7 @@ from relays.connect.share import Share
 
 LONGEST_MESSAGE = 256 * 1024
 FIRST_RETRY_SECONDS, SLOWEST_RETRY_SECONDS = 1, 30
+NEXT_VIEWER_SECONDS = 0.1  # A page that was reloaded is already waiting.
 OWNERSHIP = "X-Crabfleet-Ownership-Token"
 
 logger = logging.getLogger(__name__)
@@ -51,10 +53,18 @@ class ConnectWithoutRedirects(connect):
         return exc  # Following one would hand the ownership token to another address.
 
 
+def host_id_for(name: str) -> str:
+    """Names that differ only in what an id cannot hold must not replace each other."""
+    plain = re.sub(r"[^a-z0-9]+", "-", name.lower())[:67].strip("-")
+    if plain == name.lower().replace(" ", "-"):
+        return plain
+    return f"{plain or 'desktop'}-{zlib.crc32(name.lower().encode()):08x}"
+
+
 async def publish(client: httpx.AsyncClient, share: Share, direct: list[dict[str, Any]]) -> None:
     """`direct` holds, for each display, what the server is told about reaching it."""
     name = share.displays[0].name
-    host_id = re.sub(r"[^a-z0-9]+", "-", name.lower())[:76].strip("-") or "desktop"
+    host_id = host_id_for(name)
     try:
         async with client:
             await account.sign_in(client, name)
@@ -80,9 +90,9 @@ async def _publish(
     response = await client.put(path, json={"name": display.name, **fields}, headers=publication)
     ownership = {OWNERSHIP: response.raise_for_status().json()["ownershipToken"]}
     logger.info("%s is on your fleet page at %s", display.name, client.base_url)
-    url = f"{client.base_url}api/desktop-hosts/{host_id}/relay/host".replace("http", "ws", 1)
+    relay = client.build_request("GET", f"api/desktop-hosts/{host_id}/relay/host").url
     try:
-        await _stay_on_relay(url, ownership, share, display)
+        await _stay_on_relay(str(relay).replace("http", "ws", 1), ownership, share, display)
     finally:
         with suppress(httpx.HTTPError):
             await client.delete(path, headers=ownership, timeout=3)
@@ -98,13 +108,14 @@ async def _stay_on_relay(
             async with ConnectWithoutRedirects(
                 url, additional_headers=ownership, compression=None
             ) as socket:
-                pause = FIRST_RETRY_SECONDS
                 await share.serve(display, RelayChannel(socket), relayed=True)
+            pause = FIRST_RETRY_SECONDS
+            await asyncio.sleep(NEXT_VIEWER_SECONDS)
         except (OSError, WebSocketException) as error:
             if isinstance(error, InvalidStatus) and error.response.status_code in (401, 403):
                 raise CannotShare(
                     f"{display.name} was removed from your fleet, or another share took its name."
                 ) from error
             logger.warning("The relay is unreachable (%s). Trying again in %d s.", error, pause)
-        await asyncio.sleep(pause)
-        pause = min(pause * 2, SLOWEST_RETRY_SECONDS)
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, SLOWEST_RETRY_SECONDS)

@@ -8,6 +8,9 @@ from relays.rfb.protocol import LONGEST_CLIPBOARD, ProtocolError
 TEXT = 1
 CAPS, REQUEST, PEEK, NOTIFY, PROVIDE = (1 << bit for bit in range(24, 29))
 
+# A viewer's capabilities: it takes no text that it has not asked for.
+ONLY_WHEN_ASKED = struct.pack(">B3xiII", 6, -8, CAPS | REQUEST | PEEK | NOTIFY | PROVIDE | TEXT, 0)
+
 
 class Exchange:
     def __init__(self) -> None:

@@ -16,6 +16,7 @@ HARMLESS = {
     Type.FENCE,
 }
 MOST_HELD_KEYS = 256
+MOST_ENCODINGS = 1000
 
 
 class InputGate:
@@ -57,7 +58,7 @@ class InputGate:
         if kind == Type.SET_ENCODINGS:
             # Extended buttons would change the length of pointer messages.
             kept = [each for each in encodings_in(message) if each != Encoding.EXTENDED_BUTTONS]
-            return struct.pack(f">BxH{len(kept)}i", kind, len(kept), *kept)
+            return _set_encodings(kept)
         if kind in HARMLESS or (kind == Type.CLIPBOARD and clipboard.is_capabilities(message)):
             return message
         if not self._can_control:
@@ -79,3 +80,29 @@ class InputGate:
             self._releases[name] = release_header + key
         else:
             raise ProtocolError("Too many keys are held down.")
+
+
+class DesktopGate(InputGate):
+    """Also keeps the server's clipboard from those without control.
+
+    It has the server wait to be asked for the text, and asking needs control. So the viewer must
+    understand the extended clipboard, as noVNC does.
+    """
+
+    def feed(self, data: bytes) -> bytes:
+        if not (missing := len(GREETING + SHARED) - self._greeted) or len(data) < missing:
+            return super().feed(data)
+        terms = _set_encodings([Encoding.EXTENDED_CLIPBOARD]) + clipboard.ONLY_WHEN_ASKED
+        return super().feed(data[:missing]) + terms + super().feed(data[missing:])
+
+    def _filtered(self, message: bytes) -> bytes:
+        if message[0] == Type.CLIPBOARD and clipboard.is_capabilities(message):
+            return b""
+        if message[0] == Type.SET_ENCODINGS:
+            wanted = encodings_in(message)[:MOST_ENCODINGS]
+            message = _set_encodings([*wanted, Encoding.EXTENDED_CLIPBOARD])
+        return super()._filtered(message)
+
+
+def _set_encodings(encodings: list[int]) -> bytes:
+    return struct.pack(f">BxH{len(encodings)}i", Type.SET_ENCODINGS, len(encodings), *encodings)

@@ -1,6 +1,6 @@
 """The first process in a sandbox. It starts what its keeper asks for, and reports each exit.
 
-It also runs errands beside that command, and dials ports, for whoever calls at its door.
+Whoever calls at its door can have an errand run beside that command, or a port or desktop dialled.
 As process 1 it cannot be killed from inside, and when it leaves the kernel ends the rest.
 """
 
@@ -18,6 +18,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from . import desktop
+
 MAX_PACKET = 256 * 1024
 ACTIVITY_PIPE = "/dev/crabfleet-activity"
 
@@ -27,6 +29,7 @@ class Guest:
         self.keeper = keeper
         self.command: int | None = None
         self.environment: dict[str, str] = {}
+        self.has_door = False
         self.errands: dict[int, socket.socket] = {}
         self.selector = selectors.DefaultSelector()
         # Both are made here and handed out: the terminal then has a name in the sandbox's /dev,
@@ -73,11 +76,15 @@ class Guest:
         if "door" in request:
             door = socket.socket(fileno=files[0])
             self.watch(door, partial(self.admit, door))
+            self.has_door = True
             return
         # One command at a time: whatever the last one left behind goes first.
         with suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
         self.reap(0)
+        if self.has_door:  # Until then nobody could watch.
+            with suppress(OSError):
+                desktop.connect(self.environment).close()
         self.command = self.spawn(request["argv"], files)
 
     def admit(self, door: socket.socket) -> None:
@@ -90,6 +97,9 @@ class Guest:
         try:
             if "dial" in request:
                 with socket.create_connection(("localhost", request["dial"]), 2) as connection:
+                    socket.send_fds(caller, [b"{}"], [connection.fileno()])
+            elif "desktop" in request:
+                with desktop.connect(self.environment) as connection:
                     socket.send_fds(caller, [b"{}"], [connection.fileno()])
             elif request:
                 self.errands[self.spawn(request["argv"], files)] = caller

@@ -26,7 +26,7 @@ grid.addEventListener("click", ({ target }) => {
   if (!session) return;
   maximised = maximised === session ? null : session;
   layOut();
-  target.closest(".pane").querySelector("crab-terminal").focus();
+  target.closest(".pane").querySelector("crab-terminal, crab-desktop").focus();
 });
 
 document.getElementById("full-screen").addEventListener("click", () => {

@@ -20,7 +20,7 @@ const callbacks = {
   beforeNodeMorphed(shown, fresh) {
     if (shown.id === fresh.id && shown.hasAttribute?.("data-keep")) return false;
     if (!shown.hasAttribute?.("data-keep-children")) return true;
-    shown.update(fresh);
+    shown.update?.(fresh); // Its script may still be loading.
     return false;
   },
   beforeAttributeUpdated(name, element) {

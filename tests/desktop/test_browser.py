@@ -16,7 +16,7 @@ from relays.rfb.gate import InputGate
 from relays.rfb.protocol import Mode
 from tests.desktop.support.bridge import gated_bridge
 from tests.desktop.support.client import packed, psnr
-from tests.desktop.support.page import site
+from tests.desktop.support.page import site, type_line
 from tests.desktop.support.pictures import photograph, text
 from tests.desktop.support.shares import program
 from tests.desktop.support.x11 import TYPE_INTO, Xvfb
@@ -30,14 +30,6 @@ PIXELS = """canvas => {
     text += String.fromCharCode(...data.subarray(at, at + 8192));
   }
   return [canvas.width, btoa(text)];
-}"""
-ROUND_TRIP = """async () => {
-  const { session } = document.querySelector("crab-desktop");
-  for (const _ of ["a ping that may be under way", "ours"]) {
-    session.measured.latency = null;
-    session.ping();
-    while (session.measured.latency === null) await new Promise((done) => setTimeout(done, 5));
-  }
 }"""
 PATIENCE = 30_000
 
@@ -81,13 +73,6 @@ def shows(page, name, words):
 
 def click(page, name):
     page.get_by_role("button", name=name, exact=True).click()
-
-
-def type_line(page, line):
-    """Returns once the server has answered something that was sent after the keys."""
-    page.locator(".desktop-screen canvas").click()
-    page.keyboard.type(f"{line}\n")
-    page.evaluate(ROUND_TRIP)
 
 
 def picture(page):

@@ -12,6 +12,7 @@ from websockets.sync.client import connect
 
 from admin_policy.sockets import RECHECK_SECONDS
 from tests import access_table as table
+from tests.desktop.support.fleet import publish
 from tests.support.model import say, user_messages
 from tests.support.server import Server
 from tests.support.terminal import ERROR, EVENT, GRANTED, RESIZE, REVOKED, Terminal, u32
@@ -67,7 +68,12 @@ def test_every_socket_row_of_the_access_table_holds(server, repo):
         name: server.as_person(name, roles.get(name, "maintainer")) for name in table.CAST[:6]
     }
     owner = people["owner"]
-    session = owner.open_session(repo, command="cat")
+    session = owner.open_session(repo, command="cat", runtime="crabbox")
+    publish(owner, session)
+    # No address range is allowed, so its socket opens and dials nothing.
+    columns = "id, owner_id, name, address, mac, wake_address, wakes_when_opened"
+    row = "9000, id, 'x', '127.0.0.1:1', '', '', 0 FROM admin_policy_user WHERE login = 'owner'"
+    in_database(server, f"INSERT INTO relays_saveddesktop ({columns}) SELECT {row}")
     for login, role in {
         "controller": "controller",
         "viewer": "viewer",
@@ -82,7 +88,7 @@ def test_every_socket_row_of_the_access_table_holds(server, repo):
     link = link_query(owner, session)
 
     def verdict(path, who):
-        path = re.sub("<.+?>", session, path)
+        path = re.sub("<.+?>", session, path.replace("<int:pk>", "9000"))
         url = f"ws://127.0.0.1:{server.port}/{path}{link if who == 'link' else ''}"
         headers = {"Cookie": people[who].api.headers["Cookie"]} if who in people else {}
         try:

@@ -59,6 +59,8 @@ def world(owner, host, repo, monkeypatch):
     archive.refresh_archives()
     Checkpoint.objects.create(session_id=Session.pk_for(names["shell"]), stored_as="x", size=1)
     names["chapter"] = Chapter.objects.get().pk
+    author.user.desktop_hosts.create(key="studio", name=PRIVATE_TEXT)
+    author.user.saved_desktops.create(pk=1, name=PRIVATE_TEXT, address="127.0.0.1:5900")
     Grant.objects.filter(user__login="lapsed").update(expires_at=timezone.now())
     return cast, names, tokens
 

@@ -169,7 +169,9 @@ def test_a_mistake_in_the_settings_is_named(owner, repo, adapter, settings):
 def test_profiles_choose_the_url_and_the_ssh_hand_off(owner, repo, adapter, settings):
     ssh = {"aliasTemplate": "box-{providerResourceId}", "setupCommand": ["join", "{workspaceId}"]}
     profile = Profile.model_validate({"id": "big", "label": "Big", "codexSsh": ssh})
-    settings.RUNTIMES = replace(settings.RUNTIMES, profiles={"big": profile}, default_profile="big")
+    profiles = {"big": profile, "small": Profile(id="small", label="Small")}
+    settings.RUNTIMES = replace(settings.RUNTIMES, profiles=profiles, default_profile="big")
+    assert '<option value="small">Small' in owner.get("/app/sessions/new").text
     settings.ADAPTER = replace(settings.ADAPTER, url="", url_template=adapter.url + "/{profile}")
     adapter.first_status = "ready"
 

@@ -45,7 +45,8 @@ def test_lineage_comes_from_the_parent(owner, maintainer):
     assert maintainer.send("post", BASE, repo="acme/demo", parentSessionId=root).status_code == 404
 
 
-def test_a_runtime_with_no_backend_says_so(owner):
+def test_a_runtime_with_no_backend_says_so(owner, monkeypatch):
+    monkeypatch.setattr("sessions.guest.desktop.SYSTEM_PROGRAMS", "/nowhere")
     session = owner.open_session(runtime="crabbox")
 
     assert session["status"] == "pending_adapter"

@@ -2,8 +2,11 @@
 const DIRECT_MS = 2000;
 const VERSION = new TextEncoder().encode("RFB 003.008\n");
 
-export function openRelay(path) {
-  return new WebSocket(new URL(path, location.href).href.replace(/^http/, "ws"));
+/** `again` tells the server that no person asked for this attempt, so it wakes no machine. */
+export function openRelay(path, again) {
+  const url = new URL(path, location.href);
+  if (again) url.searchParams.set("again", "1");
+  return new WebSocket(url.href.replace(/^http/, "ws"));
 }
 
 /** Null if the host cannot be reached in time, or is not the one that the hash names. */

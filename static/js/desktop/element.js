@@ -10,6 +10,8 @@ import { Speaker, canPlaySound } from "./sound.js";
 
 const FIRST_RETRY_MS = 500;
 const SLOWEST_RETRY_MS = 10000;
+const GIVEN_UP = 4000; // A close code: the server has a reason, and trying again would not help.
+const PHONE_WIDTH = 720;
 const FULL = /already has \d+ viewers/;
 const ADDRESSES = ["relay", "direct", "certificate-hash"];
 
@@ -34,6 +36,8 @@ class CrabDesktop extends HTMLElement {
     if (this.#parts) return;
     this.#parts = build(this);
     this.#files = new Files(this.#parts);
+    // A desktop the size of a phone would have no room for its windows.
+    if (innerWidth <= PHONE_WIDTH) this.removeAttribute("resizes");
     this.#bindControls();
     if (this.hasAttribute("password")) this.#credentials = { password: this.getAttribute("password") };
     this.removeAttribute("password");
@@ -69,7 +73,7 @@ class CrabDesktop extends HTMLElement {
   }
 
   /** Start over: directly if that can be done, or else through the relay. */
-  async connect({ mayGoDirect = true } = {}) {
+  async connect({ mayGoDirect = true, again = false } = {}) {
     const attempt = this.#hangUp();
     const [relay, direct, hash] = ADDRESSES.map((name) => this.getAttribute(name));
     const credentials = this.#credentials;
@@ -79,7 +83,7 @@ class CrabDesktop extends HTMLElement {
     if (attempt !== this.#attempt) return stream && stream.close();
     this.#parts.goDirect.hidden = !direct || !relay || Boolean(stream);
     if (stream) this.#start(attempt, stream, credentials);
-    else if (relay) this.#start(attempt, openRelay(relay), credentials);
+    else if (relay) this.#start(attempt, openRelay(relay, again), credentials);
     else this.#retry(attempt);
   }
 
@@ -89,9 +93,9 @@ class CrabDesktop extends HTMLElement {
     const on = (name, handle, target = session) =>
       target.addEventListener(name, (event) => attempt === this.#attempt && handle(event.detail ?? event));
     let refusal = null;
-    let wasReplaced = false;
+    let closing = {};
 
-    on("close", ({ reason }) => (wasReplaced = reason === "viewer replaced"), channel);
+    on("close", (event) => (closing = event), channel);
     on("securityfailure", ({ reason }) => (refusal = reason || "The desktop refused the password."));
     on("credentialsrequired", ({ types }) => {
       this.#hangUp();
@@ -109,7 +113,8 @@ class CrabDesktop extends HTMLElement {
       setTimeout(() => {
         if (attempt !== this.#attempt) return;
         if (refusal) this.#refused(refusal, isDirect);
-        else if (wasReplaced) this.#wait("Opened in another window. Click the picture to take it back.");
+        else if (closing.code === GIVEN_UP) this.#wait(`Not connected: ${closing.reason}. Click the picture to try again.`);
+        else if (closing.reason === "viewer replaced") this.#wait("Opened in another window. Click the picture to take it back.");
         else if (isDirect && this.getAttribute("state") === "connecting") this.connect({ mayGoDirect: false });
         else this.#retry(attempt);
       });
@@ -139,7 +144,7 @@ class CrabDesktop extends HTMLElement {
 
   #retry(attempt) {
     this.#setState("offline", "The desktop cannot be reached. Trying again…");
-    setTimeout(() => attempt === this.#attempt && this.connect(), this.#retryMs);
+    setTimeout(() => attempt === this.#attempt && this.connect({ again: true }), this.#retryMs);
     this.#retryMs = Math.min(this.#retryMs * 2, SLOWEST_RETRY_MS);
   }
 

@@ -9,9 +9,9 @@ const MARKUP = `
   <button class="button small quiet" aria-pressed="false" data-part="resize"
     title="Ask the desktop to take this window's size">Resize</button>
   <button class="button small quiet" aria-pressed="false" data-part="sound">Sound</button>
-  <button class="button small quiet" aria-expanded="false" data-opens="clipboard">Clipboard</button>
-  <button class="button small quiet" aria-expanded="false" data-opens="files" data-part="filesButton" hidden>Files</button>
-  <button class="button small quiet" aria-expanded="false" data-opens="diagnostics">Diagnostics</button>
+  <button class="button small quiet" aria-expanded="false" data-panel="clipboard">Clipboard</button>
+  <button class="button small quiet" aria-expanded="false" data-panel="files" data-part="filesButton" hidden>Files</button>
+  <button class="button small quiet" aria-expanded="false" data-panel="diagnostics">Diagnostics</button>
   <button class="button small quiet" data-part="goDirect" hidden>Connect directly</button>
   <button class="button small quiet" data-part="fullScreen">Full screen</button>
 </div>
@@ -62,11 +62,11 @@ const MARKUP = `
 export function build(element) {
   element.innerHTML = MARKUP;
   const parts = Object.fromEntries([...element.querySelectorAll("[data-part]")].map((part) => [part.dataset.part, part]));
-  const openers = element.querySelectorAll("[data-opens]");
+  const openers = element.querySelectorAll("[data-panel]");
   for (const opener of openers) {
     opener.addEventListener("click", () => {
       for (const each of openers) {
-        const panel = parts[each.dataset.opens];
+        const panel = parts[each.dataset.panel];
         panel.hidden = each !== opener || !panel.hidden;
         each.ariaExpanded = !panel.hidden;
       }

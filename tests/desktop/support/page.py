@@ -18,6 +18,14 @@ PAGE = """<!doctype html><meta charset="utf-8"><link rel="icon" href="/crab.svg"
 <link rel="stylesheet" href="/css/desktop.css">
 <script type="module" src="/js/desktop/element.js"></script>
 <body class="fills-window"><main><crab-desktop {}></crab-desktop></main>"""
+ROUND_TRIP = """async () => {
+  const { session } = document.querySelector("crab-desktop");
+  for (const _ of ["a ping that may be under way", "ours"]) {
+    session.measured.latency = null;
+    session.ping();
+    while (session.measured.latency === null) await new Promise((done) => setTimeout(done, 5));
+  }
+}"""
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -50,3 +58,10 @@ def site():
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}/"
         server.shutdown()
+
+
+def type_line(page, line):
+    """Returns once the server has answered something that was sent after the keys."""
+    page.locator(".desktop-screen canvas").click()
+    page.keyboard.type(f"{line}\n")
+    page.evaluate(ROUND_TRIP)

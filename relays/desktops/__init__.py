@@ -1,0 +1,3 @@
+"""Desktops in the browser: those of sandboxes, those that publishers offer, and saved ones."""
+
+TOPIC = "desktops"

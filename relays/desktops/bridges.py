@@ -1,0 +1,187 @@
+"""Sockets that join a browser to a VNC server that we dial: a sandbox's, or a saved one."""
+
+import asyncio
+import socket
+from contextlib import suppress
+
+from channels.db import database_sync_to_async
+from django.http import HttpRequest
+
+from admin_policy import feed
+from admin_policy.errors import BadReply, Forbidden, Refusal, Unavailable
+from admin_policy.models import User
+from admin_policy.networks import is_within
+from admin_policy.signin.identity import identify
+from admin_policy.sockets import SignedInConsumer
+from relays.desktops import saved
+from relays.desktops.addresses import Endpoint
+from relays.desktops.connection import Connection
+from relays.desktops.relay import NORMAL, NOT_BINARY
+from relays.models import SavedDesktop
+from relays.rfb.gate import DesktopGate
+from relays.rfb.protocol import VERSION, ProtocolError
+from sessions import errands
+from sessions.access import Access, access_level, access_session
+from sessions.guest.desktop import STARTING_SECONDS
+from sessions.runtimes.desktop import require_desktop
+from sessions.wire import packets
+
+PROTOCOL_ERROR = 1002
+GIVEN_UP = 4000  # The viewer shows the reason, and does not try again by itself.
+MAX_REASON_BYTES = 123
+CONNECT_SECONDS = 5
+WAKING_SECONDS = 60
+
+
+class Bridge(SignedInConsumer):
+    refusal_code: int
+    _server: Connection | None = None
+
+    async def dial(self) -> tuple[Connection, bytes]:
+        """Also gives what it has read from the server. Raises a Refusal."""
+        raise NotImplementedError
+
+    def checked(self, data: bytes) -> bytes:
+        """What the server gets of the viewer's bytes."""
+        return data
+
+    async def connect(self) -> None:
+        await self.accept()
+        self._pump = asyncio.create_task(self._pass_output())
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        if bytes_data is None:
+            await self._end(NOT_BINARY, "binary messages required")
+            return
+        try:
+            if self._server is None:
+                raise ProtocolError("In RFB the server speaks first.")
+            await self._server.write(self.checked(bytes_data))
+        except ProtocolError as error:
+            await self._end(PROTOCOL_ERROR, str(error))
+
+    async def disconnect(self, code: int | None) -> None:
+        self._pump.cancel()
+        if self._server:
+            self._server.transport.abort()
+
+    async def signed_out(self) -> None:
+        await self.disconnect(None)
+        await super().signed_out()
+
+    async def _pass_output(self) -> None:
+        try:
+            self._server, data = await self.dial()
+        except Refusal as refusal:
+            await self._close(self.refusal_code, str(refusal))
+            return
+        while data := data or await self._server.read():
+            await self.base_send({"type": "websocket.send", "bytes": data})
+            data = b""
+        await self._close(NORMAL, "desktop disconnected")
+
+    async def _end(self, code: int, reason: str) -> None:
+        await self.disconnect(None)
+        await self._close(code, reason)
+
+    async def _close(self, code: int, reason: str) -> None:
+        await self.close(code, reason.encode()[:MAX_REASON_BYTES].decode(errors="ignore"))
+
+
+class SandboxBridge(Bridge):
+    """Whoever may watch the terminal sees the desktop. Only controllers' input reaches it."""
+
+    refusal_code = NORMAL  # It may only be between two commands.
+
+    def admit(self, request: HttpRequest) -> User:
+        user = identify(request)
+        session = access_session(user, self.scope["url_route"]["kwargs"]["key"], need=Access.WATCH)
+        require_desktop(session)
+        self._key, self._can_control = session.key, access_level(user, session) >= Access.CONTROL
+        return user
+
+    async def connect(self) -> None:
+        self._gate = DesktopGate(can_control=self._can_control)
+        await super().connect()
+
+    async def changed(self, topics: set[str]) -> None:
+        if self._key in topics and feed.ACCESS not in topics:
+            self.look_again(feed.ACCESS)
+        releases = self._gate.set_control(self._can_control)
+        if self._server and releases:
+            self._server.transport.write(releases)
+
+    def checked(self, data: bytes) -> bytes:
+        return self._gate.feed(data)
+
+    async def dial(self) -> tuple[Connection, bytes]:
+        """The guest connects inside the sandbox, so no path that a sandbox made is used here."""
+        with errands.knock(self._key) as door, suppress(EOFError, OSError, ValueError):
+            packets.send(door, {"desktop": True})
+            _, files = await asyncio.wait_for(packets.receive(door), 2 * STARTING_SECONDS)
+            for file in files:
+                loop, dialled = asyncio.get_running_loop(), socket.socket(fileno=file)
+                _, server = await loop.create_connection(Connection, sock=dialled)
+                return server, b""
+        raise Unavailable("its desktop did not start")
+
+
+class SavedBridge(Bridge):
+    refusal_code = GIVEN_UP
+    _desktop: SavedDesktop
+    _reached = ""
+
+    def admit(self, request: HttpRequest) -> User:
+        user = identify(request)
+        found = saved.access_saved(user, self.scope["url_route"]["kwargs"]["pk"])
+        self._ranges = saved.allowed_ranges()
+        has_moved = found.address != getattr(self, "_desktop", found).address
+        if has_moved or (self._reached and not is_within(self._reached, self._ranges)):
+            raise Forbidden("this address is no longer allowed")
+        # A viewer that is only reconnecting must not wake a machine that was just put to sleep.
+        self._may_wake = found.wakes_when_opened and "again" not in request.GET
+        self._desktop = found
+        return user
+
+    async def dial(self) -> tuple[Connection, bytes]:
+        try:
+            return await self._reach()
+        except Unavailable:
+            if not self._may_wake:
+                raise
+        await database_sync_to_async(saved.wake, thread_sensitive=False)(
+            self._desktop, actor=self._desktop.owner
+        )
+        with suppress(TimeoutError):
+            async with asyncio.timeout(WAKING_SECONDS):
+                while True:
+                    await asyncio.sleep(1)
+                    with suppress(Unavailable):
+                        return await self._reach()
+        raise Unavailable(f"it was sent a wake packet, but did not answer in {WAKING_SECONDS} s")
+
+    async def _reach(self) -> tuple[Connection, bytes]:
+        endpoint = saved.endpoint_of(self._desktop)
+        for address in await asyncio.to_thread(saved.resolve, endpoint, self._ranges):
+            with suppress(OSError):
+                greeted = await asyncio.wait_for(_greet(address), CONNECT_SECONDS)
+                self._reached = address.host
+                return greeted
+        raise Unavailable(f"no VNC server answers at {endpoint}")
+
+
+async def _greet(address: Endpoint) -> tuple[Connection, bytes]:
+    """Nothing passes either way until it has spoken RFB, or this would reach any service."""
+    _, server = await asyncio.get_running_loop().create_connection(Connection, *address)
+    try:
+        banner = b""
+        while len(banner) < len(VERSION):
+            if not (data := await server.read()):
+                raise ConnectionResetError
+            banner += data
+        if not banner.startswith(b"RFB "):
+            raise BadReply("what answers at that address is not a VNC server")
+    except BaseException:
+        server.transport.abort()
+        raise
+    return server, banner

@@ -1,0 +1,126 @@
+"""The relay: a publisher's socket and its owner's, joined. It passes bytes and keeps none."""
+
+import time
+from typing import ClassVar
+
+from channels.db import database_sync_to_async
+from django.http import HttpRequest
+
+from admin_policy.errors import NotFound
+from admin_policy.models import User
+from admin_policy.signin.identity import identify, welcomed
+from admin_policy.sockets import SIGNED_OUT, SignedInConsumer
+from relays.desktops import hosts
+from relays.models import DesktopHost
+
+MAX_MESSAGE = 512 * 1024
+MAX_HELD = 8 * 1024
+NORMAL, NOT_BINARY, TOO_BIG, SEND_FAILED = 1000, 1003, 1009, 1011
+ONLINE_SECONDS = 60
+RETURN_SECONDS = 5  # A publisher opens a new socket after each viewer.
+
+_sockets: dict[tuple[int, str], "RelaySocket"] = {}
+
+
+class RelaySocket(SignedInConsumer):
+    role: ClassVar[str]
+    other_role: ClassVar[str]
+    host: DesktopHost
+
+    _peer: "RelaySocket | None" = None
+    _held = b""
+    _has_left = False
+
+    def find_host(self, request: HttpRequest, key: str) -> DesktopHost:
+        raise NotImplementedError
+
+    def admit(self, request: HttpRequest) -> User:
+        host = self.find_host(request, self.scope["url_route"]["kwargs"]["key"])
+        if host.token_digest != getattr(self, "host", host).token_digest:
+            raise NotFound("the desktop host has been registered again")
+        self.host = host
+        return host.owner
+
+    async def connect(self) -> None:
+        await self.accept()
+        while older := _sockets.get((self.host.pk, self.role)):
+            await older.leave(NORMAL, f"{self.role} replaced")
+        _sockets[self.host.pk, self.role] = self
+        if peer := _sockets.get((self.host.pk, self.other_role)):
+            self._peer, peer._peer = peer, self
+            held, peer._held = peer._held, b""
+            await peer.receive(bytes_data=held)
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        if bytes_data is None:
+            await self.leave(NOT_BINARY, "binary messages required")
+        elif len(bytes_data) > MAX_MESSAGE:
+            await self.leave(TOO_BIG, "relay message exceeds 512 KiB")
+        elif not bytes_data or self._has_left:
+            return
+        elif peer := self._peer:
+            try:
+                # It waits while the peer is behind, and meanwhile this socket is not read.
+                await peer.base_send({"type": "websocket.send", "bytes": bytes_data})
+            except OSError:
+                await peer.leave(SEND_FAILED, "relay send failed")
+        elif len(self._held) + len(bytes_data) > MAX_HELD:
+            await self.leave(TOO_BIG, "relay pre-peer buffer exceeded")
+        else:
+            self._held += bytes_data
+
+    async def disconnect(self, code: int | None) -> None:
+        await self.leave(NORMAL, "")
+
+    async def signed_out(self) -> None:
+        await self.leave(SIGNED_OUT, "access ended")
+
+    async def leave(self, code: int, reason: str) -> None:
+        """The peer goes too, since RFB cannot resume. Both are forgotten before any waiting."""
+        if self._has_left:
+            return
+        peer = self._peer
+        for each in filter(None, (self, peer)):
+            each._has_left, each._peer = True, None
+            del _sockets[each.host.pk, each.role]
+        await self.close(code, reason)
+        if peer:
+            await peer.close(NORMAL, f"{self.role} disconnected")
+
+
+class HostSocket(RelaySocket):
+    role, other_role = "host", "viewer"
+    checks_origin = False
+
+    def find_host(self, request: HttpRequest, key: str) -> DesktopHost:
+        host = hosts.access_by_token(key, request.headers.get(hosts.TOKEN_HEADER, ""))
+        welcomed(host.owner, request)
+        return host
+
+    async def connect(self) -> None:
+        await super().connect()
+        await self._note_online(ONLINE_SECONDS)
+
+    async def changed(self, topics: set[str]) -> None:
+        if not self._has_left and time.monotonic() - self._noted_at > ONLINE_SECONDS / 2:
+            await self._note_online(ONLINE_SECONDS)
+
+    async def disconnect(self, code: int | None) -> None:
+        was_sent_away = self._has_left
+        await super().disconnect(code)
+        if (self.host.pk, self.role) not in _sockets:
+            await self._note_online(RETURN_SECONDS if was_sent_away else 0)
+
+    async def _note_online(self, seconds: float) -> None:
+        self._noted_at = time.monotonic()
+        await database_sync_to_async(hosts.note_online)(self.host, seconds)
+
+
+class ViewerSocket(RelaySocket):
+    role, other_role = "viewer", "host"
+
+    def find_host(self, request: HttpRequest, key: str) -> DesktopHost:
+        host = hosts.access_host(identify(request), key)
+        if not host.token_digest:
+            raise NotFound("this desktop host does not use the relay")
+        return host
