@@ -8,12 +8,14 @@ from django.db.models.functions import Length
 from django.dispatch import receiver
 
 from cards.models import Card, ModeRun, Run, Turn
+from cards.modes import serving
 from cards.modes.base import source
+from cards.modes.catalogue import mode_of
 from cards.modes.options import OWN_SEAT, Options
 from cards.modes.replies import QUOTED_LENGTH, sections, whole_reply_path
 from sessions.guest.caution import ALLOWED
 from sessions.models import Session
-from sessions.orders import order_drafted
+from sessions.orders import REVIEW_PROMPT, order_drafted
 from sessions.wire.orders import Order
 
 ADVISER_SECONDS = 1800
@@ -31,15 +33,15 @@ def set_terms(session: Session, order: Order, **kwargs: Any) -> None:
     runs = Run.objects.select_related("card", "turn__mode_run")
     run = runs.defer("card__prompt", "message", "turn__message").filter(session=session).first()
     if run is None:
-        if served := ModeRun.objects.filter(serving__workspace=session.workspace).first():
+        served = ModeRun.objects.filter(serving__workspace=session.workspace).first()
+        if served or session.command == serving.COMMAND:  # Its card may be gone.
             _as_app(order, served)
         return
     card, turn = run.card, getattr(run, "turn", None)
     if turn:
         _as_turn(order, turn)
-    elif card.work and not order.started and _is_a_turns_work(card):
-        # That workspace may have gone on to something that was not kept.
-        order.job = replace(order.job, sources=[source(card.work)])
+    elif not order.started:
+        _on_a_modes_result(order, card)
     reviewer = Options.model_validate(card.options).named("reviewer")
     if card.mode == Card.Mode.SOLO:
         order.job = replace(order.job, reviewer=reviewer.agent, reviewer_model=reviewer.model)
@@ -60,9 +62,22 @@ def set_terms(session: Session, order: Order, **kwargs: Any) -> None:
         _instruct(order, CLOSING)
 
 
-def _is_a_turns_work(card: Card) -> bool:
-    assert card.work
-    return Turn.objects.filter(session=card.work.session_id).exists()
+def _on_a_modes_result(order: Order, card: Card) -> None:
+    if card.work and Turn.objects.filter(session=card.work.session_id).exists():
+        # That workspace may have gone on to something that was not kept.
+        order.job = replace(order.job, sources=[source(card.work)])
+    if card.mode_run and (checks := mode_of(card).checks()):
+        order.job = replace(
+            order.job, validation=list(dict.fromkeys([*checks, *order.job.validation]))
+        )
+
+
+def _review_prompt(order: Order, turn: Turn) -> str:
+    """A council and an Autoloop have reviewers of their own."""
+    if turn.kind == "verify" and order.job.review_prompt and turn.mode_run == turn.card.mode_run:
+        wishes = map(str, turn.mode_run.remarks.filter(heard=True))
+        return REVIEW_PROMPT + sections(mode_of(turn.card).briefing("builder"), *wishes)
+    return order.job.review_prompt if turn.kind == "attempt" else ""
 
 
 def _as_turn(order: Order, turn: Turn) -> None:
@@ -73,7 +88,7 @@ def _as_turn(order: Order, turn: Turn) -> None:
         sources=turn.sources,
         only_checks=turn.access == Turn.Access.CHECKS,
         validation=job.validation if turn.checks is None else turn.checks,
-        review_prompt=job.review_prompt if turn.kind == "attempt" else "",
+        review_prompt=_review_prompt(order, turn),
         measure=turn.measure,
         # What judges the work shares no cache with those who do it.
         cache=job.workspace if turn.seat == OWN_SEAT else job.cache,
@@ -100,8 +115,9 @@ def _as_adviser(order: Order) -> None:
     _without_outside_effects(order, "this session is read-only")
 
 
-def _as_app(order: Order, run: ModeRun) -> None:
-    order.job = replace(order.job, base_commit=run.base_commit, sources=[source(run.result)])
+def _as_app(order: Order, run: ModeRun | None) -> None:
+    if run:
+        order.job = replace(order.job, base_commit=run.base_commit, sources=[source(run.result)])
     order.egress.models = {}  # Nobody has granted it the team's keys.
     _without_optional_tools(order)
     _without_outside_effects(order, "a served app cannot push")

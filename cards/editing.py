@@ -89,6 +89,8 @@ def set_archived(card: Card, archived: bool, *, actor: User) -> None:
         if waiting and card.lane != Lane.DONE:
             raise BadInput(f"{waiting} starts after this card; change that first")
         card.hold_deliveries()
+        if card.mode_run:
+            serving.stop(card.mode_run)
     card.archived_at = timezone.now() if archived else None
     card.save(update_fields=["archived_at"])
     log_event(card, "archived" if archived else "restored from the archive", actor=actor)

@@ -28,9 +28,9 @@ def pause_for(
         limit = Limit(reason=last_words, resets_at=resets_at)
     elif not failed:
         return None
-    recent = card.runs.order_by("-id").values_list("outcome", flat=True)[
-        1 : MAX_PAUSES_IN_A_ROW + 1
-    ]
+    # Each seat of a mode has a count of its own.
+    runs = card.runs.filter(workspace=session.workspace) if card.is_conducted else card.runs
+    recent = runs.order_by("-id").values_list("outcome", flat=True)[1 : MAX_PAUSES_IN_A_ROW + 1]
     if limit is None or list(recent).count(Run.Outcome.PAUSED) == MAX_PAUSES_IN_A_ROW:
         return None
     return one_line(limit.reason), datetime.fromtimestamp(limit.resets_at, UTC)

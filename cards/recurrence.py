@@ -11,11 +11,12 @@ from admin_policy.errors import BadInput
 from cards import scheduler
 from cards.access import lock_card
 from cards.history import log_event
-from cards.models import Card
+from cards.models import Card, Lane, ModeRun
 
 SHORTEST_MS, LONGEST_MS = 60_000, 2_678_400_000
 LATEST_START_MS = 32_503_680_000_000  # The year 3000.
 BATCH = 25
+MIDWAY = (ModeRun.State.QUESTION, ModeRun.State.PROPOSAL, ModeRun.State.PAUSED)
 
 
 def set_schedule(card: Card, schedule: Any) -> None:
@@ -75,7 +76,8 @@ def _occur(card: Card, now: datetime) -> str:
     if not valid:
         log_event(card, "schedule switched off: it cannot be read")
         return "invalid"
-    if card.active_run or card.is_delivering or not card.repo.enabled:
+    midway = card.lane == Lane.REVIEW and card.mode_run and card.mode_run.state in MIDWAY
+    if card.active_run or card.is_delivering or midway or not card.repo.enabled:
         cause = "the last run is still going" if card.repo.enabled else "the repo is disabled"
         log_event(card, f"scheduled run skipped: {cause}")
         return "skipped"

@@ -141,7 +141,7 @@ def _fill_slots() -> bool:
         )
         if _hold_back(card, run, repo_full):
             continue
-        if run.step or (card.mode != Card.Mode.SOLO and not run.workspace_id):
+        if run.step or (card.mode != Card.Mode.SOLO and not (run.workspace_id or run.read_only)):
             slot_offered.send(Card, card=card, run=run)
             return True
         if _start(card):

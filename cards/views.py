@@ -15,7 +15,7 @@ from cards.access import access_card
 from cards.account import account_of
 from cards.forms import CardForm
 from cards.models import Card, Lane
-from cards.modes.display import chart_of, state_of
+from cards.modes.display import chart_of, earlier_work, state_of
 from cards.workflows.library import templates_for
 from cards.workflows.splitting import proposal_of
 from sessions import catalogue
@@ -65,6 +65,7 @@ def card_page(request: SignedInRequest, key: str) -> HttpResponse:
         "run": card.run,
         "session": session and access_session(request.user, session.key, need=Access.VIEW),
         "earlier_runs": earlier.order_by("-attempt").defer("session__prompt"),
+        "earlier_work": earlier_work(card),
         "events": card.events.filter(routine=False).order_by("-id")[:EVENTS_SHOWN],
         "lanes": Lane.values,
         "delivery": card.delivery,

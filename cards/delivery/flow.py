@@ -154,6 +154,9 @@ def _take_step(pk: UUID) -> None:
     if delivery is None:
         return
     card = Card.objects.with_related().get(pk=delivery.card_id)
+    if _is_being_added_to(card, delivery):
+        Delivery.objects.filter(pk=pk).update(next_check_at=timezone.now() + polls(SLOWLY))
+        return
     if card.run and card.run.workspace_id != delivery.pk and delivery.pull_number:
         _watch_earlier_attempt(card, delivery)
         return
@@ -169,6 +172,12 @@ def _take_step(pk: UUID) -> None:
         ):
             latest.failures = 0
             _apply(current, latest, step)
+
+
+def _is_being_added_to(card: Card, delivery: Delivery) -> bool:
+    """Its mode is at work again. A lead has no workspace then, but is no new attempt."""
+    run = card.mode_run if card.active_run and card.is_conducted else None
+    return bool(run and delivery.pull_number and run.turns.filter(workspace=delivery.pk).exists())
 
 
 def _watch_earlier_attempt(card: Card, delivery: Delivery) -> None:

@@ -27,6 +27,9 @@ class Autoloop(Mode):
     def last_round(self) -> int:
         return self.run.first_round + (self.options.rounds or self.goal.iterations) - 1
 
+    def checks(self) -> list[str] | None:
+        return self.goal.gates if self.run.agreed else None
+
     def briefing(self, seat: str) -> str:
         chat = sections(*map(str, self.run.remarks.filter(heard=True))) if seat == "planner" else ""
         return sections(self.card.prompt, prompts.ROLES[seat], chat and f"## So far\n\n{chat}")
@@ -49,7 +52,7 @@ class Autoloop(Mode):
         words = sections(split_block(turn.summary)[0], turn.error) or "Here is the plan."
         self.run.remarks.create(seat=turn.seat, text=words, heard=True)
         self.run.draft = turn.answer or self.run.draft
-        if self.run.remarks.filter(heard=False).exists():
+        if self.has_news():
             self.begin()
         elif self.run.draft:
             self.rest(State.PROPOSAL, "The Planner has a plan for you to approve.")
@@ -74,7 +77,8 @@ class Autoloop(Mode):
         self.run.round = last.number + 1
         # An iteration that was broken off for a chat has its work taken up again.
         begun = self.latest_work(kind="code", round=self.run.round)
-        start = begun or (last.work if last.verdict == Verdict.HOLD else self.run.result)
+        held = last.work if last.verdict == Verdict.HOLD else None
+        start = max(filter(None, [begun, held, self.run.result]), key=lambda work: work.pk)
         goal, outcome = prompts.describe(self.goal), prompts.OUTCOMES[last.verdict]
         message = sections(prompts.CODE, goal, self._ledger(), outcome, last.notes, self.news())
         self.open_batch(f"{self._which()}: the Coder is at work.")
@@ -137,7 +141,7 @@ class Autoloop(Mode):
         return super().can_resume() or (between and self.run.agreed is not None)
 
     def on_resume(self, said: Said) -> None:
-        if self.unfinished_turns():
+        if self.unfinished_turns() and not self.was_built_on():
             super().on_resume(said)
         elif self.turns(kind="baseline").latest("id").status != RunStatus.COMPLETED:
             self.run.draft = self.run.agreed
@@ -174,7 +178,8 @@ class Autoloop(Mode):
         pausing, run.pause_wanted = run.pause_wanted, False
         if verdict in KEPT and work.validation != "failed" and metric.is_met_by(value):
             note = f"The target of {metric.target:g} was reached: the metric is {value:g}."
-            self.rest(State.SUCCEEDED, note, deliver=True)
+            note += " Your last message has not been heard." if self.has_news() else ""
+            self.rest(State.SUCCEEDED, note, deliver=not (pausing or self.has_news()))
         elif run.round >= self.last_round:
             note = f"The iteration limit was reached, short of the target of {metric.target:g}."
             self.rest(State.LIMIT, note)

@@ -25,7 +25,8 @@ propose a plan, or a changed one, end your reply with it:
 ```
 
 The commands run in a clean checkout, so they can use only what is committed. Protect everything \
-that they rely on to judge: tests, benchmarks, their data and their configuration."""
+that they rely on to judge: tests, benchmarks, their data and their configuration. A script that \
+a command names is always protected, so name none that the Coder has to change."""
 CODE = "Make one focused change toward the goal, and reply with what you did and why."
 OUTCOMES = {
     "baseline": "",

@@ -81,6 +81,10 @@ class Mode(ABC):
         """For the closing account."""
         return [] if self.run.state == State.SUCCEEDED else [self.run.note]
 
+    def checks(self) -> list[str] | None:
+        """What any work on its result has to pass. None is the repo's own validation."""
+        return None
+
     def role(self, seat: str) -> Role:
         named = self.options.named(seat)
         agent = named.agent or self.card.agent
@@ -95,6 +99,14 @@ class Mode(ABC):
         saved = self.run.turns.filter(session__saved_work__isnull=False, **where)
         turn = saved.order_by("id").last()
         return turn.work if turn else None
+
+    def was_built_on(self) -> bool:
+        """A follow-up, a repair or a workflow has added to its result since it came to rest."""
+        work = None if self.card.is_conducted else self.card.work
+        return bool(work and not self.run.turns.filter(session=work.session_id).exists())
+
+    def has_news(self) -> bool:
+        return self.run.remarks.filter(seat="", heard=False).exists()
 
     def news(self) -> str:
         """What people have said since an agent was last told."""

@@ -4,10 +4,10 @@ from typing import Any
 
 from admin_policy.errors import BadInput, Conflict
 from cards.delivery.repair import reviewers_verdict
-from cards.models import Turn
+from cards.models import Run, Turn
 from cards.modes.base import Mode, Said, State
 from cards.modes.replies import sections
-from cards.modes.schemas import AttemptOut, TurnOut
+from cards.modes.schemas import AttemptOut, TurnOut, WorkOut
 
 USUAL_ATTEMPTS = 3
 VALIDATION_RANKS = {"passed": 0, "": 1, "failed": 2}
@@ -49,15 +49,20 @@ class BestOfN(Mode):
         assert turn.workspace
         if turn.is_active or turn.workspace.is_in_use():
             raise Conflict(f"attempt {turn.seat} has not ended yet")
-        saved = turn.workspace.sessions.filter(saved_work__isnull=False).order_by("id").last()
-        if not (saved and saved.saved_work.file_count):
+        writers = self.card.runs.filter(workspace=turn.workspace, read_only=False)
+        last = writers.filter(session__saved_work__isnull=False).order_by("id").last()
+        if not (last and last.session and last.session.saved_work.file_count):
             raise BadInput(f"attempt {turn.seat} changed nothing")
-        self.run.result = saved.saved_work
-        self.rest(State.SUCCEEDED, f"Attempt {turn.seat} was picked.", deliver=turn.finished)
+        self.run.result = last.session.saved_work
+        finished = last.outcome in (Run.Outcome.CHANGED, Run.Outcome.NO_CHANGE)
+        self.rest(State.SUCCEEDED, f"Attempt {turn.seat} was picked.", deliver=finished)
 
     def details(self) -> dict[str, Any]:
         shown = {each.id: each for each in TurnOut.all_of(self)}
         turns = sorted(self.turns(), key=lambda turn: _rank(turn, shown[turn.key]))
+        for turn in turns:  # One that was paused has only what its earlier tries saved.
+            if not turn.work and (earlier := self.latest_work(seat=turn.seat)):
+                shown[turn.key].work = WorkOut.of(earlier)
         result = self.run.result
         attempts = [
             AttemptOut(

@@ -24,7 +24,7 @@ def start_lead(card: Card) -> None:
     """A lead holds no session and no slot. It stands for the mode while its turns work."""
     lead = card.run
     assert lead
-    message, lead.message = lead.message, ""
+    message, lead.message = sections(lead.message, card.pending_message), ""
     lead.status, lead.started_at = RunStatus.RUNNING, lead.started_at or timezone.now()
     lead.save()
     put_in_lane(card, Lane.RUNNING)
@@ -32,7 +32,8 @@ def start_lead(card: Card) -> None:
         for earlier in card.mode_runs.exclude(serving=None):
             serving.stop(earlier)
         card.mode_run = ModeRun.objects.create(card=card, lead=lead)
-        card.save(update_fields=["mode_run"])
+        card.pending_message = ""
+        card.save(update_fields=["mode_run", "pending_message"])
         if message:
             card.mode_run.remarks.create(text=message)
         mode_of(card).begin()

@@ -45,9 +45,6 @@ class Council(Mode):
         role.persona = role.persona or self.usual_members.get(seat, "")
         return role
 
-    def checks(self) -> list[str] | None:
-        return None
-
     def head(self) -> SavedWork | None:
         """What has been merged so far."""
         merged = self.latest_work(kind="merge", status="completed", round__gte=self.run.first_round)
@@ -107,6 +104,10 @@ class Council(Mode):
         for seat in self.members():
             self.ask(seat, "vote", Turn.Access.READS, message, sources=[source(merge.work)])
 
+    def own_work(self, seat: str) -> SavedWork | None:
+        """Its latest, merged or not."""
+        return self.latest_work(seat=seat, access=Turn.Access.WRITES)
+
     def keep_merged(self, work: SavedWork | None) -> None:
         self.run.result = work
 
@@ -146,6 +147,13 @@ class Council(Mode):
         self.run.first_round = self.run.round + 1
         self.next_round(reviews, findings)
 
+    def on_resume(self, said: Said) -> None:
+        if self.was_built_on():  # The turns that were cut short would leave that out.
+            self.run.first_round = self.run.round + 1
+            self.next_round()
+        else:
+            super().on_resume(said)
+
     def details(self) -> dict[str, Any]:
         shown = list(self.turns(kind__in=["work", "merge", "vote"]))
         seats = list(dict.fromkeys(turn.seat for turn in shown if turn.seat != OWN_SEAT))
@@ -167,9 +175,7 @@ class Council(Mode):
         return f"Round {self.run.round} of {self.last_round}"
 
     def _with_own_work(self, seat: str) -> list[dict[str, str]]:
-        own = self.latest_work(
-            seat=seat, access=Turn.Access.WRITES, round__gte=self.run.first_round
-        )
+        own = self.own_work(seat)
         return [source(self.head()), *([source(own, seat)] if own else [])]
 
     def _left_out(self, number: int) -> list[str]:
@@ -198,8 +204,7 @@ class Council(Mode):
         ]
         against += [f"the work of {seat} is not merged" for seat in self._left_out(self.run.round)]
         against += ["validation failed"] if work and work.validation == "failed" else []
-        unheard = self.run.remarks.filter(seat="", heard=False).exists()
-        return against + (["your last message has not been heard"] if unheard else [])
+        return against + (["your last message has not been heard"] if self.has_news() else [])
 
 
 def _said_by(turns: list[Turn], what: str) -> str:

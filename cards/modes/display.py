@@ -1,12 +1,14 @@
 """A mode's state for the API, for a terminal, and as a chart."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from admin_policy.text import one_line
-from cards.models import Card
+from cards.models import Card, Turn
 from cards.modes import steps
 from cards.modes.catalogue import mode_of
 from cards.modes.schemas import ModeStateOut, RemarkOut, TurnOut
+from sessions.models import Session
 
 WIDTH, HEIGHT, MARGIN = 600, 160, 14
 
@@ -30,6 +32,20 @@ def state_of(card: Card) -> ModeStateOut | None:
         chat=chat,
         **mode.details(),
     )
+
+
+def earlier_work(card: Card) -> dict[int, dict[str, str]]:
+    """By attempt, the sessions with what the card's earlier modes made, each under a label."""
+    earlier = card.mode_runs.exclude(pk=card.mode_run_id or 0)
+    found: dict[int, dict[str, str]] = defaultdict(dict)
+    for attempt, pk in earlier.exclude(result=None).values_list("lead__attempt", "result__session"):
+        found[attempt]["Its result"] = Session.key_for(pk)
+    written = Turn.objects.filter(
+        mode_run__in=earlier, access=Turn.Access.WRITES, session__saved_work__file_count__gt=0
+    )
+    for attempt, seat, pk in written.order_by("id").values_list("attempt", "seat", "session"):
+        found[attempt][f"The work of {seat}"] = Session.key_for(pk)
+    return dict(found)
 
 
 def progress_of(state: ModeStateOut) -> list[str]:

@@ -59,6 +59,15 @@ class Forge(Council):
     def checks(self) -> list[str]:
         return [*serving.VERIFICATION, *Workflow.settings_of(self.card.repo).validation]
 
+    def head(self) -> SavedWork | None:
+        return super().head() or self._start()
+
+    def own_work(self, seat: str) -> SavedWork | None:
+        """Only for this build: an earlier one may be of a version that is no longer promoted."""
+        return self.latest_work(
+            seat=seat, access=Turn.Access.WRITES, round__gte=self.run.first_round
+        )
+
     def briefing(self, seat: str) -> str:
         if seat == "interviewer":
             chat = sections(*map(str, self.run.remarks.filter(heard=True)))
@@ -109,13 +118,12 @@ class Forge(Council):
         if self.options.council:
             self.plan(self._spec_text())
         else:
-            self._build("build", self._spec_text(), self.run.result)
+            self._build("build", self._spec_text(), self._start())
 
     def on_feedback(self, said: Said) -> None:
         self.on_message(said)
         self.run.first_round = self.run.round + 1
-        start = self.run.result or self.latest_work(seat=OWN_SEAT)
-        self._build("change", "Change the app as the person asks.", start)
+        self._build("change", "Change the app as the person asks.", self._start())
 
     def after_build(self, turns: list[Turn]) -> None:
         self.open_batch("Verifying the build.")
@@ -159,6 +167,9 @@ class Forge(Council):
             *(["promote", *serve] if serve else []),
         ]
 
+    def can_resume(self) -> bool:
+        return super().can_resume() and not self.was_built_on()
+
     def follow_up_step(self) -> str:
         return next((step for step in self.steps() if step in ("feedback", "answer")), "message")
 
@@ -194,6 +205,10 @@ class Forge(Council):
             ),
         }
 
+    def _start(self) -> SavedWork | None:
+        """The promoted version, or until there is one, however far the building has come."""
+        return self.run.result or self.latest_work(seat__in=[OWN_SEAT, "builder"])
+
     def _build(self, kind: str, message: str, start: SavedWork | None) -> None:
         self.run.round += 1
         self.open_batch(f"The builder is at work on a {kind}.")
@@ -206,7 +221,7 @@ class Forge(Council):
         reason = headline(wish.text, 200) if wish else "Built from the spec"
         number = self.run.versions.count() + 1
         version = self.run.versions.create(number=number, work=work, reason=reason)
-        if self.run.remarks.filter(heard=False).exists():  # Said too late for this version.
+        if self.has_news():  # Said too late for this version.
             self.run.result, self.run.first_round = work, self.run.round + 1
             serving.serve(self.card, self.run)
             self._build("change", "Change the app as the person asks.", work)

@@ -72,7 +72,8 @@ class Goal(Shape):
 
     def _protected_in(self, work: SavedWork) -> set[str]:
         paths = {path for pair in work.files.values_list("path", "old_path") for path in pair}
-        patterns = [pattern for each in self.protected for pattern in (each, f"{each}/*")]
+        globs = {*self.protected, *(each.replace("**/", "") for each in self.protected)}
+        patterns = [pattern for each in globs for pattern in (each, f"{each}/*")]
         return {path for path in paths - {""} if any(fnmatchcase(path, p) for p in patterns)}
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models.signals import pre_delete
+from django.db.models.signals import post_save, pre_delete
 from django.dispatch import receiver
 
 from admin_policy.audit import actor_name
@@ -69,6 +69,12 @@ def end_turn(
         scheduler.start_queued_runs()
     elif run := ModeRun.objects.filter(serving=session, serve_wanted=True).first():
         serving.serve(lock_card(run.card_id), run)
+
+
+@receiver(post_save, sender=Session)
+def follow_resumed_app(instance: Session, created: bool, **kwargs: Any) -> None:
+    if created and instance.parent_id:
+        ModeRun.objects.filter(serving__workspace=instance.workspace_id).update(serving=instance)
 
 
 @receiver(pre_delete, sender=ModeRun)

@@ -9,6 +9,7 @@ from sessions.models import Session
 
 PORT = 8080
 START = f"PORT={PORT} sh serve.sh"
+COMMAND = f"sh install.sh && {START}"
 HEALTH_CHECK = f"""\
 # serve.sh answers GET /health within 30 seconds
 {START} &
@@ -35,7 +36,7 @@ def serve(card: Card, run: ModeRun) -> None:
         session = Session(
             owner=card.owner,
             workspace=last.workspace if last and reusable else new_workspace(card, seat="served"),
-            command=f"sh install.sh && {START}",
+            command=COMMAND,
             purpose=purpose,
             summary=purpose,
             commit_message=f"Save what the app of {card} wrote",

@@ -7,12 +7,13 @@ from pydantic import Field, model_validator
 from admin_policy.errors import BadInput
 from admin_policy.json_api import Shape
 from admin_policy.models import User
-from cards import editing
+from cards import editing, scheduler
 from cards.history import log_event, put_in_lane
-from cards.models import Card, Lane
+from cards.models import Card, Lane, RunStatus
 from cards.modes.replies import Malformed, block_in
 
 WORKFLOW = "split"
+INHERITED = ("branch", "agent", "model", "profile", "review_first")
 
 
 class Slice(Shape):
@@ -37,6 +38,8 @@ def proposal_of(card: Card) -> tuple[list[Slice], str]:
     run = card.run
     if not run or run.workflow != WORKFLOW or run.is_active or card.lane != Lane.REVIEW:
         return [], ""
+    if run.status == RunStatus.COMPLETED:  # They have been created.
+        return [], ""
     try:
         return block_in(run.summary, Split).cards, ""
     except Malformed as fault:
@@ -48,7 +51,7 @@ def create_cards(card: Card, *, actor: User) -> None:
     slices, problem = proposal_of(card)
     if not slices:
         raise BadInput(problem or "this card proposes no cards")
-    inherited = {name: getattr(card, name) for name in ("branch", "agent", "model")}
+    inherited = {name: getattr(card, name) for name in INHERITED}
     inherited |= {"repo": card.repo.name, "policy": "" if card.policy_is_default else card.policy}
     keys: list[str] = []
     for each in slices:
@@ -56,4 +59,6 @@ def create_cards(card: Card, *, actor: User) -> None:
         after = [keys[number - 1] for number in each.after]
         keys.append(editing.create_card(actor=actor, depends_on=after, **own, **inherited).key)
     log_event(card, f"split into {', '.join(keys)}", actor=actor)
-    put_in_lane(card, Lane.DONE, actor=actor)
+    scheduler.complete_reviewed_run(card)
+    if not (card.work and card.work.needs_pushing):
+        put_in_lane(card, Lane.DONE, actor=actor)

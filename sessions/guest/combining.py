@@ -23,7 +23,9 @@ def combine(
         git("stash", "push", "--quiet", "--include-untracked")
     start, *others = sources
     git("reset", "--quiet", "--hard", start["commit"] or base_commit)
-    return [each["name"] for each in others if not merge(each, leave_conflicts)]
+    conflicts = [each["name"] for each in others if not merge(each, leave_conflicts)]
+    git("clean", "--quiet", "--force", "-d")  # What only the commit that it has left ignored.
+    return conflicts
 
 
 def merge(source: dict[str, str], leave_conflicts: bool) -> bool:

@@ -1,6 +1,9 @@
 import pytest
+from django.utils import timezone
 
+from cards.models import Card
 from cards.modes.goals import number_in
+from cards.recurrence import start_due_cards
 from tests.web.conducting import Conducted, commits, fenced
 
 GOAL = {
@@ -184,3 +187,119 @@ def test_a_council_can_build_it(owner, host):
 
     assert [each["work"]["commit"] for each in forge.state["versions"]] == [merged]
     assert "Promoted" in forge.page()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path"), [("**/conftest.py", "conftest.py"), ("spec/**/*.js", "spec/a.js")]
+)
+def test_a_double_star_protects_the_top_of_its_folder_too(owner, host, repo, pattern, path):
+    loop = Conducted(owner, host, "loop")
+    loop.end("planner", fenced(GOAL | {"protected": [pattern]}))
+    loop.act("approve_plan")
+    loop.end("crabfleet", paths=(), measured="10", validation="passed")
+
+    loop.end("coder", paths=[path])
+
+    assert ledger(loop)[1:] == [("rollback", None)]
+
+
+@pytest.mark.parametrize(
+    ("word", "lane"), [(None, "Running"), ("message", "Human Review"), ("pause", "Human Review")]
+)
+def test_a_word_that_came_too_late_holds_back_the_merge(loop, owner, word, lane):
+    owner.ok("patch", f"/api/cards/{loop.key}", policy="merge_when_green")
+    iterate(loop, "5")
+    if word:
+        loop.act(word, message="That breaks the API")
+
+    loop.end("reviewer", "VERDICT: ADVANCE")
+
+    assert (loop.state["state"], loop.card["lane"]) == ("succeeded", lane)
+
+
+def test_later_work_on_a_loops_result_has_to_pass_its_gates(loop, host):
+    iterate(loop, "5", "ADVANCE")
+
+    session = loop.act("run_workflow", workflow="tdd", message="Tidy")["run"]["sessionId"]
+
+    assert host.order(session).json()["job"]["validation"] == ["./gate.sh"]
+
+
+def test_a_schedule_leaves_a_paused_loop_alone(loop):
+    loop.act("pause")
+    iterate(loop, "8", "ADVANCE")
+    Card.objects.update(every_ms=60_000, next_run_at=timezone.now())
+
+    assert start_due_cards()["skipped"] == 1
+    assert ledger(loop) == [("baseline", 10), ("advance", 8)]
+
+
+@pytest.fixture
+def building(forge):
+    forge.end("interviewer", fenced({"spec": SPEC}))
+    forge.act("accept_spec")
+    return forge
+
+
+@pytest.fixture
+def served(building):
+    building.end("builder")
+    building.end("crabfleet", validation="passed")
+    return building
+
+
+def test_feedback_on_a_first_build_that_was_stopped_builds_on_it(building):
+    session = building.at_work()["builder"]
+    building.act("stop")
+    building.end_session(session, ending="stopped")
+
+    building.act("feedback", message="Use Flask")
+
+    assert commits(building.order("builder")) == []  # Its checkout stays as it is.
+
+
+def test_a_revised_spec_builds_on_a_build_that_never_passed(building):
+    for _ in range(4):
+        building.end("builder")
+        last = building.end("crabfleet", **RED)
+    building.act("answer", message="Simpler")
+    building.end("interviewer", fenced({"spec": SPEC}))
+
+    building.act("accept_spec")
+
+    assert commits(building.order("builder")) == [last]
+
+
+def test_the_second_agent_reviews_a_solo_build_if_the_card_asks(building, owner):
+    owner.ok("patch", f"/api/cards/{building.key}", reviewFirst=True)
+    building.end("builder")
+    assert "Upper-cases text." in building.order("crabfleet").job.review_prompt
+
+    building.end("crabfleet", validation="passed", review="It whispers.\nVERDICT: FAIL")
+
+    assert "It whispers." in building.order("builder").job.prompt
+
+
+def resume_the_app(forge):
+    server = forge.state["serving"]["sessionId"]
+    forge.end_session(server, ending="stopped")
+    path = f"/api/interactive-sessions/{server}/actions"
+    return lambda: forge.person.ok("post", path, action="resume")["session"]["id"]
+
+
+def test_an_app_that_is_resumed_from_its_session_is_still_the_cards(served):
+    successor = resume_the_app(served)()
+
+    assert served.state["serving"]["sessionId"] == successor
+    assert served.act("stop_serving")["modeState"]["serving"]["status"] == "stopping"
+
+
+def test_an_app_that_outlives_its_card_still_has_no_keys(served, owner, host):
+    resume = resume_the_app(served)
+    owner.ok("delete", f"/api/cards/{served.key}")
+
+    assert host.order(resume()).json()["egress"]["models"] == {}
+
+
+def test_archiving_stops_the_app(served):
+    assert served.act("archive")["modeState"]["serving"]["status"] == "stopping"

@@ -94,3 +94,15 @@ def test_a_refused_command_is_shown_everywhere_and_holds_back_a_merge(owner, hos
     assert owner.card(key)["lane"] == "Human Review"
     for path in ("/app", "/app/inbox", f"/app/cards/{key}"):
         assert "npm publish" in owner.get(path).text
+
+
+def test_a_split_leaves_the_cards_own_changes_up_for_review(owner, host, repo):
+    key, session, _ = started(owner, host, profile="cautious")
+    host.end(session)
+    split = owner.act(key, "run_workflow", workflow="split", message="The rest")["run"]["sessionId"]
+    host.end(split, summary=fenced({"cards": [{"title": "One", "prompt": "a"}]}))
+
+    assert owner.act(key, "create_cards")["lane"] == "Human Review"
+    again = owner.send("post", f"/api/cards/{key}/actions", action="create_cards")
+    assert again.status_code == 400
+    assert [each["profile"] for each in owner.ok("get", "/api/cards")["cards"]] == ["cautious"] * 2

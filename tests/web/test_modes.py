@@ -2,20 +2,26 @@
 
 import time
 import uuid
+from contextlib import contextmanager
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.utils import timezone
 
 from admin_policy.models import Policy
 from cards import scheduler
-from cards.models import Card
+from cards.delivery import flow
+from cards.models import Card, Delivery
 from crabfleet.tasks import apply_retention
+from sessions.guest.combining import combine
+from sessions.guest.git import git
 from sessions.models import ModelPrice, Session, Workspace
 from sessions.wire.orders import Spending
 from tests.web.conducting import Conducted, commits
 
 PAIR = [{"name": "Ada", "persona": "Be terse."}, {"name": "bo", "model": "small"}]
+LIMITED = "You've hit your usage limit. Try again in 2 hours."
 
 
 @pytest.fixture
@@ -119,7 +125,7 @@ def test_a_missing_vote_is_asked_for_once_more_and_the_limit_ends_it(council):
     assert council.state["note"] == "The round limit was reached: bo gave no vote."
     assert "No vote" in council.page()
     council.act("reject", message="Add a test")
-    assert commits(council.order("ada")) == [merged]
+    assert commits(council.order("ada"))[0] == merged
     assert "Add a test" in council.order("bo").job.prompt
     assert council.state["note"].startswith("Round 3 of 4")
 
@@ -258,3 +264,155 @@ def test_bad_options_are_refused_by_name(owner, repo, fields, error):
 
     assert response.status_code == 400
     assert error in response.json()["error"]
+
+
+def test_a_rejection_keeps_work_that_was_never_merged(start):
+    council = start("council", options={"roles": PAIR, "rounds": 1})
+    council.end_all()
+    council.end("ada")
+    half_done = council.end("bo", ending="failed", reason="It crashed.")
+    merged = council.end("crabfleet")
+    council.end_all("VOTE: YES")
+
+    council.act("reject", message="Go on")
+
+    assert commits(council.order("bo")) == [merged, half_done]
+
+
+def test_a_follow_up_to_a_mode_that_is_still_queued_reaches_its_agents(start, running, host):
+    set_cap(1)
+    _, session = running()
+    best = start("best_of_n", options={"attempts": 2})
+    best.act("follow_up", message="Leave the API alone")
+    host.end(session)
+
+    assert "Leave the API alone" in best.order("1").job.prompt
+    assert Card.objects.get(pk=Card.pk_for(best.key)).pending_message == ""
+
+
+def test_picking_again_merges_nothing_that_was_cut_short(start):
+    best = start("best_of_n", options={"attempts": 2}, policy="merge_when_green")
+    best.end_all(validation="passed")
+    best.act("pick", choice=1)
+    session = best.act("follow_up", message="More")["run"]["sessionId"]
+    best.act("stop")
+    half_done = best.end_session(session, ending="stopped")
+
+    card = best.act("pick", choice=1)
+
+    assert (card["lane"], card["changes"]["commit"]) == ("Human Review", half_done)
+
+
+def test_picking_again_after_a_read_only_workflow_keeps_what_the_checks_found(start):
+    Policy.objects.filter(pk=Policy.current().pk).update(repair_rounds=0)
+    best = start("best_of_n", options={"attempts": 2}, policy="merge_when_green")
+    best.end_all(validation="failed", validation_log="`make` failed")
+    best.act("pick", choice=1)
+    best.end_session(best.act("run_workflow", workflow="lg")["run"]["sessionId"])
+
+    card = best.act("pick", choice=1)
+
+    assert (card["lane"], card["changes"]["validation"]) == ("Human Review", "failed")
+
+
+def test_an_attempt_that_was_paused_and_then_stopped_can_be_picked_from_the_page(start):
+    best = start("best_of_n", options={"attempts": 2})
+    best.end_all(ending="failed", reason=LIMITED)
+    assert best.at_work() == {}
+    best.act("stop")
+
+    assert best.page().count("Pick this one</button>") == 2
+
+
+def test_members_that_meet_a_usage_limit_again_and_again_give_up(council, monkeypatch):
+    monkeypatch.setattr("cards.pauses.MAX_PAUSES_IN_A_ROW", 3)
+    for _ in range(4):
+        assert council.state["state"] == "working"
+        council.end_all(ending="failed", reason=LIMITED)
+        Card.objects.get().runs.update(not_before=None)
+        scheduler.start_queued_runs()
+
+    assert council.state["state"] == "failed"
+
+
+def test_a_read_only_workflow_starts_no_mode_once_the_checkout_is_gone(council, host):
+    to_the_vote(council)
+    council.end_all("VOTE: YES")
+    Workspace.objects.update(removal=Workspace.Removal.DONE)
+
+    card = council.act("run_workflow", workflow="lg")
+
+    assert card["modeState"] is None
+    assert host.order(card["run"]["sessionId"]).json()["job"]["read_only"]
+
+
+def test_a_council_can_be_rejected_from_the_page_after_a_workflow(council):
+    to_the_vote(council)
+    council.end_all("VOTE: YES")
+    council.end_session(council.act("run_workflow", workflow="lg")["run"]["sessionId"])
+
+    assert "Reject with this" in council.page()
+
+
+def test_resume_does_not_drop_what_was_added_since_the_stop(council):
+    to_the_vote(council)
+    voting = council.at_work().values()
+    council.act("stop")
+    for session in voting:
+        council.end_session(session, ending="stopped")
+    card = council.act("run_workflow", workflow="tdd", message="Totals")
+    added = council.end_session(card["run"]["sessionId"])
+
+    council.act("resume")
+
+    assert commits(council.order("ada"))[0] == added
+
+
+def test_a_pull_request_that_is_merged_does_not_end_the_rounds_that_follow(council, monkeypatch):
+    @contextmanager
+    def merged(*arguments):
+        yield SimpleNamespace(proposal=lambda: SimpleNamespace(state="merged"))
+
+    monkeypatch.setattr(flow, "code_host", merged)
+    to_the_vote(council)
+    council.end_all("VOTE: YES")
+    Delivery.objects.update(pull_number=7)
+    council.act("reject", message="Add a test")
+
+    flow.advance(Delivery.objects.get().pk)
+
+    assert (council.card["lane"], council.state["state"]) == ("Running", "working")
+    assert Delivery.objects.get().next_check_at
+
+
+def test_starting_from_an_earlier_commit_leaves_nothing_that_a_later_one_ignored(
+    tmp_path, monkeypatch
+):
+    def commit(files):
+        for name, text in files.items():
+            (checkout / name).write_text(text)
+        git("add", "--all")
+        git("-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "-qm", "x")
+        return git("rev-parse", "HEAD")
+
+    (checkout := tmp_path / "checkout").mkdir()
+    monkeypatch.chdir(checkout)
+    monkeypatch.setenv("GIT_LFS_SKIP_SMUDGE", "1")
+    git("init", "--quiet")
+    kept = commit({".gitignore": "installed\n", "installed": "x"})
+    commit({".gitignore": "installed\nanswers\n", "answers": "42"})
+
+    combine(kept, [{"commit": kept, "name": ""}], leave_conflicts=True)
+
+    assert {path.name for path in checkout.iterdir()} == {".git", ".gitignore", "installed"}
+
+
+def test_after_a_retry_the_page_still_leads_to_the_earlier_work(start):
+    best = start("best_of_n", options={"attempts": 2})
+    sessions = best.at_work().values()
+    best.end_all()
+
+    best.act("retry")
+
+    earlier = best.page().partition("Earlier attempts</h2>")[2].partition("</section>")[0]
+    assert all(f'/{session}"' in earlier for session in sessions)
