@@ -15,8 +15,12 @@ from admin_policy.sandbox_settings import validate_hosts, validate_variables
 
 class RepoQuerySet(models.QuerySet["Repo"]):
     def offered(self) -> "RepoQuerySet":
-        """The enabled ones, with the preferred one first."""
-        preference = Case(When(name=settings.PREFERRED_REPO, then=0), default=1)
+        """The enabled ones, with the preferred one first, and the apps that Forges made last."""
+        preference = Case(
+            When(name=settings.PREFERRED_REPO, then=0),
+            When(name__startswith="forge/app-", then=2),
+            default=1,
+        )
         return self.filter(enabled=True).order_by(preference, "name")
 
 
