@@ -28,6 +28,8 @@ def python(data: DataDir, *arguments: str) -> tuple[list[str], dict[str, str]]:
         "DJANGO_SETTINGS_MODULE": "crabfleet.settings",
     }
     environment.pop(BOOTSTRAP_VARIABLE, None)  # `up` has stored it, so that it can be rotated.
+    if host_key := environment.get("CRABFLEET_SSH_HOST_KEY"):  # Children start in "/".
+        environment["CRABFLEET_SSH_HOST_KEY"] = str(Path(host_key).absolute())
     # -P: a folder named like one of our packages, in the current directory, must not be imported.
     return [sys.executable, "-P", "-X", "utf8", "-m", *arguments], environment
 

@@ -12,34 +12,24 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from urllib.parse import quote
 
 from admin_policy.datadir import BOOTSTRAP_VARIABLE, DataDir
 from crabfleet import environment
+from crabfleet.client.errors import Failure, Misuse
+from crabfleet.platforms import CannotRun, require_linux
 from crabfleet.processes import Child, python, stop_children, stop_lock_holder
+from crabfleet.ssh import addresses
 from sessions.agents import AGENTS
 from sessions.host.paths import HostFiles
 from sessions.host.probe import NoSandbox, find_bubblewrap
 from sessions.wire import unix
 
-LINUX_ONLY = """\
-Crabfleet's sandboxes need Linux. On macOS, run the server in a Linux VM, for example with Lima:
-
-  brew install lima && limactl start --name crabfleet template://debian
-  limactl shell crabfleet
-  sudo apt-get install -y git make    # then clone Crabfleet into ~ there, and: make run
-
-Lima forwards the VM's port, so the sign-in link opens in your Mac's own browser.
-On Windows, use WSL 2 in the same way."""
 NPM_HOST = "registry.npmjs.org"
 CELERY = ["celery", "--quiet", "--app", "crabfleet.celery"]
 WORKER_OPTIONS = ["--pool=threads", "--concurrency=16", "--without-gossip", "--without-mingle"]
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-
-class CannotRun(Exception):
-    """Carries a message that says why, and what to do."""
 
 
 def say(message: str) -> None:
@@ -48,8 +38,7 @@ def say(message: str) -> None:
 
 
 def up(data: DataDir, port: int) -> None:
-    if sys.platform != "linux":
-        raise CannotRun(LINUX_ONLY)
+    require_linux()
     if shutil.which("git") is None:
         raise CannotRun("Crabfleet needs git. Install it with your package manager.")
     try:
@@ -57,7 +46,7 @@ def up(data: DataDir, port: int) -> None:
     except environment.BadSetting as error:
         raise CannotRun(error) from error
     _refuse_second(data)
-    with _listen(port) as listener:
+    with _listen(port) as listener, _listen_for_ssh() as ssh_listener:
         lock = unix.try_lock(_create(data).run_file("up.lock"))
         if lock is None:
             raise CannotRun(f"Crabfleet is already starting or stopping on {data.root}.")
@@ -72,7 +61,7 @@ def up(data: DataDir, port: int) -> None:
         except NoSandbox as obstacle:
             say(f"{obstacle}\nSessions will wait until that is done; no restart is needed.\n")
         manage(data, "migrate", "--verbosity=0", "--skip-checks")
-        _supervise(data, listener)
+        _supervise(data, listener, ssh_listener)
 
 
 def down(data: DataDir) -> None:
@@ -162,6 +151,21 @@ def _listen(port: int) -> socket.socket:
     return listener
 
 
+@contextmanager
+def _listen_for_ssh() -> Iterator[socket.socket | None]:
+    """All the rest works without the gateway, so a busy port only earns a notice."""
+    address, listener = os.environ.get(addresses.VARIABLE, "").strip(), None
+    try:
+        if address.lower() != addresses.OFF:
+            listener = addresses.listen(address or addresses.DEFAULT)
+    except Misuse as error:
+        raise CannotRun(error) from error
+    except Failure as error:
+        say(f"{error} Going on without it; {addresses.VARIABLE} chooses another address.\n")
+    with listener or nullcontext():
+        yield listener
+
+
 def manage(data: DataDir, *arguments: str) -> str:
     """Run one of Django's commands, and return what it prints."""
     command, variables = python(data, "django", *arguments)
@@ -174,7 +178,7 @@ def manage(data: DataDir, *arguments: str) -> str:
     return done.stdout
 
 
-def _supervise(data: DataDir, listener: socket.socket) -> None:
+def _supervise(data: DataDir, listener: socket.socket, ssh_listener: socket.socket | None) -> None:
     files = HostFiles(data)
     stop_lock_holder(files.lock)  # One left by an earlier `up` may run older code.
     files.web_socket.unlink(missing_ok=True)
@@ -182,6 +186,11 @@ def _supervise(data: DataDir, listener: socket.socket) -> None:
     web = Child(data, "web", ["crabfleet.webserver", str(listener.fileno())], (listener.fileno(),))
     worker = Child(data, "worker", [*CELERY, "worker", "--without-heartbeat", *WORKER_OPTIONS])
     beat = Child(data, "beat", [*CELERY, "beat"])
+    ours = [web, worker, beat]
+    if ssh_listener:
+        held = ssh_listener.fileno()
+        command = ["ssh-gateway", f"--data-dir={data.root}", f"--listener-fd={held}"]
+        ours.insert(0, Child(data, "ssh", ["crabfleet.cli", *command], (held,)))
 
     signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake)
@@ -189,25 +198,27 @@ def _supervise(data: DataDir, listener: socket.socket) -> None:
         signal.signal(number, lambda *_: None)
     ready = False
     while True:
-        for child in (web, host, worker, beat):
+        for child in (host, *ours):
             if news := child.tend():
                 say(news)
         if not ready and files.web_socket.exists():
             ready = True
             say(f"Crabfleet is running, with its data in {data.root}\n")
             say(f"Sign in: {sign_in_link(data)}\n")
+            if ssh_listener:
+                say(f"To work over SSH, link your key: {addresses.link_command(ssh_listener)}\n")
             if environment.trusted_proxy():
                 name_owner = f"{_command(data, 'allow')} YOU --role owner"
                 say(
                     f"Through the trusted proxy, no token is used. Name an owner with:\n"
                     f"{name_owner}\n"
                 )
-        waiting = not ready or any(child.process is None for child in (web, host, worker, beat))
+        waiting = not ready or any(child.process is None for child in (host, *ours))
         signalled, _, _ = select.select([signals], [], [], 0.05 if waiting else None)
         if signalled and set(os.read(signals, 256)) & set(STOP_SIGNALS):
             break
 
-    stop_children([web, worker, beat])
+    stop_children(ours)
     if live := len(files.session_ids()):
         host.tend()
         say(

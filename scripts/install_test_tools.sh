@@ -9,6 +9,7 @@ PATH=$PATH:/usr/sbin command -v nginx >/dev/null || missing+=(nginx)
 PATH=/usr/local/bin:/usr/bin command -v npm >/dev/null || missing+=(npm)
 PATH=/usr/local/bin:/usr/bin command -v git-lfs >/dev/null || missing+=(git-lfs)
 PATH=/usr/local/bin:/usr/bin command -v gh >/dev/null || missing+=(gh)
+PATH=/usr/bin command -v ssh >/dev/null || missing+=(openssh-client)
 /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 if [ ${#missing[@]} -gt 0 ]; then
   if ! command -v apt-get >/dev/null; then

@@ -1,96 +1,73 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Annotated
+"""The `crabfleet` command. Whatever is slow to import waits until a command needs it."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
 
 import typer
+from typer._click.exceptions import ClickException
 
-from admin_policy.datadir import DataDir
-from crabfleet import supervisor
+from crabfleet.cli import running, trees
+from crabfleet.cli.calls import Invocation
+from crabfleet.cli.local_console import LocalConsole
+from crabfleet.client.errors import Failure, NoCredential
 
-app = typer.Typer(
-    help="Mission control for coding agents.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,  # They would print local variables, secrets among them.
-)
-
-DataDirOption = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="DIR",
-        help="Where Crabfleet keeps everything. "
-        "[default: $CRABFLEET_DATA_DIR, or ~/.local/share/crabfleet]",
-    ),
-]
-
-
-@contextmanager
-def explained() -> Iterator[None]:
-    try:
-        yield
-    except supervisor.CannotRun as error:
-        typer.echo(error, err=True)
-        raise typer.Exit(1) from error
-
-
-@app.command()
-def up(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8400,
-    data_dir: DataDirOption = None,
-) -> None:
-    """Start the server and print a sign-in link. Ctrl-C leaves live sessions running."""
-    with explained():
-        supervisor.up(DataDir.locate(data_dir), port)
-
-
-@app.command()
-def down(data_dir: DataDirOption = None) -> None:
-    """Stop everything, sessions included, saving their work."""
-    with explained():
-        supervisor.down(DataDir.locate(data_dir))
-
-
-@app.command()
-def link(
-    rotate: Annotated[
-        bool, typer.Option("--rotate", help="Make a new token, and end the old one's sign-ins.")
-    ] = False,
-    data_dir: DataDirOption = None,
-) -> None:
-    """Print the sign-in link."""
-    with explained():
-        typer.echo(supervisor.sign_in_link(DataDir.locate(data_dir), rotate=rotate))
-
-
-@app.command()
-def allow(
-    entries: Annotated[list[str], typer.Argument(help="@login, @org/team, or an email address.")],
-    role: Annotated[str, typer.Option(help="viewer, maintainer or owner.")] = "maintainer",
-    data_dir: DataDirOption = None,
-) -> None:
-    """Add people to the allowlist, from the server itself."""
-    data = DataDir.locate(data_dir)
-    with explained():
-        supervisor.require_first_run(data)
-        typer.echo(supervisor.manage(data, "allow", f"--role={role}", "--", *entries), nl=False)
-
-
-agents_app = typer.Typer(help="The coding agents that sandboxes have.", no_args_is_help=True)
-app.add_typer(agents_app, name="agents")
-
-
-@agents_app.command("install")
-def install_agents(
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="claude, pi or gemini.")],
-    data_dir: DataDirOption = None,
-) -> None:
-    """Fetch an agent's pinned version. Sandboxes have it at once."""
-    with explained():
-        for line in supervisor.install_agents(DataDir.locate(data_dir), names):
-            typer.echo(line)
+INTERRUPTED = 130
 
 
 def main() -> None:
-    app()
+    # httpx would import its own command line, and with it Rich and Pygments.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    root, words = trees.local_tree(), sys.argv[1:]
+    if "_CRABFLEET_COMPLETE" in os.environ:
+        root.main(prog_name="crabfleet")
+    invocation = Invocation(LocalConsole())
+    try:
+        work = running.begin(root, words, invocation)
+        status = _wait_for(work, invocation) if work else 0
+    except typer.Exit as ending:
+        status = ending.exit_code
+    except (ClickException, Failure) as error:
+        status = _over_ssh(error, words, invocation)
+    except (KeyboardInterrupt, typer.Abort):
+        status = INTERRUPTED
+    except BrokenPipeError:  # The reader has seen enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        status = 1
+    sys.exit(status)
+
+
+def _wait_for(work: running.Work, invocation: Invocation) -> int:
+    """A signal cancels the command, which so gets to put the terminal back."""
+    import asyncio
+
+    async def until_signalled() -> int:
+        task = asyncio.ensure_future(running.finish(work, invocation))
+        received = [INTERRUPTED]
+
+        def cancel(number: int) -> None:
+            received.append(128 + number)
+            task.cancel()
+
+        if sys.platform != "win32":
+            for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+                if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+                    asyncio.get_running_loop().add_signal_handler(number, cancel, number)
+        with suppress(asyncio.CancelledError):
+            return await task
+        return received[-1]
+
+    return asyncio.run(until_signalled())
+
+
+def _over_ssh(error: ClickException | Failure, words: list[str], invocation: Invocation) -> int:
+    """With no credential here, an SSH key may do. Otherwise the error stands."""
+    if isinstance(error, NoCredential) and invocation.choices.gateway:
+        from crabfleet.cli import over_ssh
+
+        try:
+            return over_ssh.run(words, invocation)
+        except Failure as failure:
+            error = failure
+    return running.explain(error, invocation)

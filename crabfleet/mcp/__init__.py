@@ -1,0 +1,1 @@
+"""`crabfleet mcp`: cards and sessions as tools for an assistant."""

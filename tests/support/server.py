@@ -33,7 +33,8 @@ class Server:
         self.home.mkdir(parents=True, exist_ok=True)
         self.program = program
         self.as_user = {"user": user, "group": user, "extra_groups": []} if user else {}
-        self.environment = clean_environment(HOME=str(self.home), **environment)
+        self.environment = clean_environment(HOME=str(self.home), CRABFLEET_SSH_ADDR="off")
+        self.environment |= environment
         self.port = port
         self.process = None
         self.api = None

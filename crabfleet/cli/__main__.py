@@ -1,0 +1,3 @@
+from crabfleet.cli.main import main
+
+main()

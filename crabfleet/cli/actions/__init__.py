@@ -1,0 +1,1 @@
+"""`crabfleet actions-run`: the runner's side of a GitHub Actions session."""

@@ -1,0 +1,97 @@
+"""The commands for the server on this machine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from crabfleet.cli.calls import Call
+from crabfleet.cli.parsing import Commands
+from crabfleet.platforms import CannotRun, require_linux
+
+commands = Commands()
+agents = Commands("The coding agents that sandboxes have.")
+commands.add_typer(agents, name="agents")
+
+
+@contextmanager
+def _explained(call: Call) -> Iterator[None]:
+    """The supervisor is imported inside this: it is slow to load, and needs Linux."""
+    try:
+        require_linux()
+        yield
+    except CannotRun as error:
+        call.console.warn(str(error))
+        raise typer.Exit(1) from error
+
+
+@commands.command()
+def up(
+    call: Call,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8400,
+) -> None:
+    """Start the server and print a sign-in link. Ctrl-C leaves live sessions running."""
+    with _explained(call):
+        from crabfleet import supervisor
+
+        supervisor.up(call.obj.choices.data, port)
+
+
+@commands.command()
+def down(call: Call) -> None:
+    """Stop everything, sessions included, saving their work."""
+    with _explained(call):
+        from crabfleet import supervisor
+
+        supervisor.down(call.obj.choices.data)
+
+
+@commands.command()
+def link(
+    call: Call,
+    rotate: Annotated[
+        bool, typer.Option("--rotate", help="Make a new token, and end the old one's sign-ins.")
+    ] = False,
+) -> None:
+    """Print the sign-in link."""
+    with _explained(call):
+        from crabfleet import supervisor
+
+        call.console.say(supervisor.sign_in_link(call.obj.choices.data, rotate=rotate))
+
+
+@commands.command()
+def allow(
+    call: Call,
+    entries: Annotated[list[str], typer.Argument(help="@login, @org/team, or an email address.")],
+    role: Annotated[str, typer.Option(help="viewer, maintainer or owner.")] = "maintainer",
+) -> None:
+    """Add people to the allowlist, from the server itself."""
+    data = call.obj.choices.data
+    with _explained(call):
+        from crabfleet import supervisor
+
+        supervisor.require_first_run(data)
+        typer.echo(supervisor.manage(data, "allow", f"--role={role}", "--", *entries), nl=False)
+
+
+@commands.command()
+def state(call: Call) -> None:
+    """Print the data directory."""
+    root = str(call.obj.choices.data.root)
+    if not call.shown_as_json({"dataDir": root}):
+        call.console.say(root)
+
+
+@agents.command("install")
+def install_agents(
+    call: Call,
+    names: Annotated[list[str], typer.Argument(metavar="NAME", help="claude, pi or gemini.")],
+) -> None:
+    """Fetch an agent's pinned version. Sandboxes have it at once."""
+    with _explained(call):
+        from crabfleet import supervisor
+
+        for line in supervisor.install_agents(call.obj.choices.data, names):
+            call.console.say(line)

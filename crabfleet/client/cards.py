@@ -1,0 +1,58 @@
+"""Reading how a card stands."""
+
+from typing import Any
+
+Card = dict[str, Any]
+
+BAD_ENDINGS = ("failed", "stalled", "canceled")
+
+
+def makes_own_repo(mode: str | None) -> bool:
+    """If none is named. So it must not be given the current one."""
+    return (mode or "").strip().lower() == "forge"
+
+
+def is_busy(card: Card) -> bool:
+    """Whether it will move on by itself."""
+    run, delivery = card["run"], card["delivery"] or {}
+    return bool(
+        card["lane"] == "Running"
+        or (run and not run["endedAt"])
+        or delivery.get("state") == "under_way"
+    )
+
+
+def trouble(card: Card) -> str:
+    """Why a card that has come to rest is neither done nor ready for review."""
+    run, delivery = card["run"], card["delivery"] or {}
+    if card["lane"] == "Done":
+        return ""
+    if run and run["status"] in BAD_ENDINGS:
+        return str(run["error"] or f"its run is {run['status']}")
+    if delivery.get("state") == "blocked":
+        return str(delivery["reason"])
+    return "it has not been started" if card["lane"] == "Todo" else ""
+
+
+def steps(card: Card) -> list[str]:
+    """The actions that its mode offers now."""
+    return list((card.get("modeState") or {}).get("steps", []))
+
+
+def last_words(card: Card) -> str:
+    """What its agent said last, in a mode's chat or else at the end of its run."""
+    chat = (card.get("modeState") or {}).get("chat")
+    return str(
+        chat[-1]["text"] if chat and chat[-1]["seat"] else (card["run"] or {}).get("summary", "")
+    )
+
+
+def standing(card: Card) -> str:
+    """One line on what is happening, or has."""
+    run, delivery = card["run"] or {}, card["delivery"] or {}
+    notes = [
+        run.get("waitingFor") or run.get("error") or run.get("status"),
+        *card.get("progress", [])[:1],
+        delivery.get("reason"),
+    ]
+    return "; ".join(filter(None, notes))
