@@ -39,7 +39,7 @@ CERTIFICATE_VARIABLES = [
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
 ]
-CLIENT_PACKAGES = ["admin_policy", "crabfleet", "sessions"]
+CLIENT_PACKAGES = ["admin_policy", "crabfleet", "relays", "sessions"]
 PROXY_VARIABLES = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"]
 TOOL_SETTINGS = {
     "XDG_CACHE_HOME": CACHE,
