@@ -1,6 +1,8 @@
 """The relay: a publisher's socket and its owner's, joined. It passes bytes and keeps none."""
 
+import asyncio
 import time
+from contextlib import suppress
 from typing import ClassVar
 
 from channels.db import database_sync_to_async
@@ -16,6 +18,7 @@ from relays.models import DesktopHost
 MAX_MESSAGE = 512 * 1024
 MAX_HELD = 8 * 1024
 NORMAL, NOT_BINARY, TOO_BIG, SEND_FAILED = 1000, 1003, 1009, 1011
+CLOSING_SECONDS = 0.1
 ONLINE_SECONDS = 60
 RETURN_SECONDS = 5  # A publisher opens a new socket after each viewer.
 
@@ -83,9 +86,15 @@ class RelaySocket(SignedInConsumer):
         for each in filter(None, (self, peer)):
             each._has_left, each._peer = True, None
             del _sockets[each.host.pk, each.role]
-        await self.close(code, reason)
+        await self._close(code, reason)
         if peer:
-            await peer.close(NORMAL, f"{self.role} disconnected")
+            await peer._close(NORMAL, f"{self.role} disconnected")
+
+    async def _close(self, code: int, reason: str) -> None:
+        """The frame is queued at once. A side that has stopped reading must hold up no other."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CLOSING_SECONDS):
+                await self.close(code, reason)
 
 
 class HostSocket(RelaySocket):

@@ -128,9 +128,9 @@ def test_a_host_is_online_while_its_socket_is_open(relay):
     until(lambda: not relay.is_online())
 
 
-def test_a_viewer_that_stops_reading_holds_the_host_back(relay):
-    host, viewer = relay.pair().values()
-    message, total, sent = bytes(256 * KIB), 600, []
+def send_until_stalled(host, message, total):
+    """Gives how many had gone by then. The rest follow when they can."""
+    sent = []
 
     def flood():
         with suppress(ConnectionClosed):
@@ -145,8 +145,27 @@ def test_a_viewer_that_stops_reading_holds_the_host_back(relay):
     sender = threading.Thread(target=flood)
     sender.start()
     until(has_stalled)
-    assert len(sent) < total / 2
+    return len(sent)
+
+
+def test_a_viewer_that_stops_reading_holds_the_host_back(relay):
+    host, viewer = relay.pair().values()
+    message, total = bytes(256 * KIB), 600
+
+    assert send_until_stalled(host, message, total) < total / 2
     assert all(viewer.recv(30) == message for _ in range(total))
+
+
+def test_a_viewer_that_has_stopped_reading_can_be_replaced(relay):
+    old = relay.pair()
+    send_until_stalled(old["host"], bytes(256 * KIB), 600)
+
+    viewer = relay.open("viewer")
+
+    with pytest.raises(ConnectionClosed):
+        old["host"].recv(10)
+    relay.open("host").send(BANNER)
+    assert viewer.recv(10) == BANNER
 
 
 def withdraw_ranges(server):
@@ -175,6 +194,7 @@ def test_a_saved_desktop_is_reached_only_while_it_is_vnc_and_allowed(server, mac
     machine.listen()
 
     assert refusal(server.as_person("stranger", "owner"), path) == 404
+    assert refusal(server, f"{path}?at=127.0.0.1:100") == 403  # A page from before an edit.
     with open_socket(server, path) as viewer, machine.accept()[0] as other:
         other.sendall(b"SSH-2.0-Something\r\n")
         assert closing(viewer) == (4000, "what answers at that address is not a VNC server")
