@@ -1,10 +1,13 @@
 """Sockets that join a browser to a VNC server that we dial: a sandbox's, or a saved one."""
 
 import asyncio
+import os
 import socket
+import time
 from contextlib import suppress
 
 from channels.db import database_sync_to_async
+from django.conf import settings
 from django.http import HttpRequest
 
 from admin_policy import feed
@@ -23,6 +26,7 @@ from relays.rfb.protocol import VERSION, ProtocolError
 from sessions import errands
 from sessions.access import Access, access_level, access_session
 from sessions.guest.desktop import STARTING_SECONDS
+from sessions.host.paths import SessionFiles
 from sessions.runtimes.desktop import require_desktop
 from sessions.wire import packets
 
@@ -31,6 +35,7 @@ GIVEN_UP = 4000  # The viewer shows the reason, and does not try again by itself
 MAX_REASON_BYTES = 123
 CONNECT_SECONDS = 5
 WAKING_SECONDS = 60
+NOTE_USE_SECONDS = 1
 
 
 class Bridge(SignedInConsumer):
@@ -92,6 +97,7 @@ class SandboxBridge(Bridge):
     """Whoever may watch the terminal sees the desktop. Only controllers' input reaches it."""
 
     refusal_code = NORMAL  # It may only be between two commands.
+    _used_at = 0.0
 
     def admit(self, request: HttpRequest) -> User:
         user = identify(request)
@@ -112,7 +118,12 @@ class SandboxBridge(Bridge):
             self._server.transport.write(releases)
 
     def checked(self, data: bytes) -> bytes:
-        return self._gate.feed(data)
+        presses, passed = self._gate.presses, self._gate.feed(data)
+        if self._gate.presses > presses and time.monotonic() - self._used_at > NOTE_USE_SECONDS:
+            self._used_at = time.monotonic()
+            with suppress(OSError):  # The watchdog sees this, and holds off the idle limit.
+                os.utime(SessionFiles(settings.DATA_DIR, self._key).door)
+        return passed
 
     async def dial(self) -> tuple[Connection, bytes]:
         """The guest connects inside the sandbox, so no path that a sandbox made is used here."""
@@ -135,7 +146,9 @@ class SavedBridge(Bridge):
         user = identify(request)
         found = saved.access_saved(user, self.scope["url_route"]["kwargs"]["pk"])
         self._ranges = saved.allowed_ranges()
-        has_moved = found.address != getattr(self, "_desktop", found).address
+        # A page holds the password for the address that it was opened at.
+        known = {getattr(self, "_desktop", found).address, request.GET.get("at", found.address)}
+        has_moved = known != {found.address}
         if has_moved or (self._reached and not is_within(self._reached, self._ranges)):
             raise Forbidden("this address is no longer allowed")
         # A viewer that is only reconnecting must not wake a machine that was just put to sleep.

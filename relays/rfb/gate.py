@@ -24,6 +24,7 @@ class InputGate:
 
     def __init__(self, *, can_control: bool) -> None:
         self._can_control = can_control
+        self.presses = 0  # Messages that passed with a key or a button down.
         self._greeted = 0
         self._framer = Framer()
         self._releases: dict[bytes, bytes] = {}  # For each held key, the message that lets go.
@@ -69,11 +70,13 @@ class InputGate:
             self._note_key(message[4:], message[2:4] != b"\0\0", bytes([kind, 0, 0, 0]))
         elif kind == Type.POINTER:
             self._button_release = bytes([kind, 0]) + message[2:] if message[1] else b""
+            self.presses += bool(message[1])
         return message
 
     def _note_key(self, key: bytes, down: bool, release_header: bytes) -> None:
         # The last four bytes name the key: its scan code if it has one, or else its keysym.
         name = release_header + key[-4:]
+        self.presses += down
         if not down:
             self._releases.pop(name, None)
         elif len(self._releases) < MOST_HELD_KEYS:

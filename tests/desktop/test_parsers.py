@@ -107,6 +107,15 @@ def test_losing_control_lets_go_of_keys_and_buttons_and_drops_a_half_sent_key():
     assert gate.set_control(True) + gate.feed(key(1, 101)) == key(1, 101)
 
 
+@pytest.mark.parametrize("can_control", [True, False])
+def test_the_gate_counts_the_keys_and_clicks_that_pass(can_control):
+    gate = InputGate(can_control=can_control)
+    gate.feed(HELLO + struct.pack(">B?4H", 3, True, 0, 0, 1, 1) + struct.pack(">BBHH", 5, 0, 7, 9))
+    assert gate.presses == 0
+    gate.feed(struct.pack(">B?2xI", 4, True, 97) + struct.pack(">BBHH", 5, 1, 7, 9))
+    assert gate.presses == (2 if can_control else 0)
+
+
 def test_the_gate_makes_every_viewer_share_and_keeps_pointer_messages_one_length():
     passed = InputGate(can_control=True).feed(HELLO[:-1] + struct.pack(">xBxH2i", 2, 2, -316, 7))
     assert passed == HELLO + struct.pack(">BxHi", 2, 1, 7)

@@ -2,6 +2,7 @@
 
 import re
 import struct
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -14,11 +15,13 @@ from tests.desktop.support.shares import program
 from tests.desktop.support.x11 import TYPE_INTO, Xvfb
 from tests.support.model import Pause, run, say
 from tests.support.waiting import until
+from tests.system.test_limits import FOUR_SECONDS, limit  # noqa: F401
 
 CONNECTED = 'crab-desktop[state="connected"]'
 # It fills the desktop and says so once it has been drawn, so keys cannot miss it.
 XTERM = f"xterm -fullscreen -e sh -c 'touch /tmp/typed; {TYPE_INTO}' sh /tmp/typed"
 FENCE = struct.pack(">B3xIB4s", 248, 1 << 31, 4, b"sync")
+SHIFT_TAP = b"".join(struct.pack(">B?2xI", 4, down, 0xFFE1) for down in (True, False))
 
 
 @pytest.fixture
@@ -121,6 +124,20 @@ def test_a_crabbox_has_a_desktop_that_follows_grants(stack, server, repo, page):
     expect(page.locator(CONNECTED)).to_be_visible()
     owner.act_on_session(key, "stop")
     expect(page.get_by_text("shows here while the session runs")).to_be_visible()
+
+
+def test_typing_on_a_desktop_holds_off_the_idle_limit(stack, server, repo, limit):  # noqa: F811
+    limit(idle_hours=FOUR_SECONDS)
+    shell = stack.enter_context(server.shell(repo, runtime="crabbox"))
+    path = f"interactive-sessions/{shell.session}/desktop/ws"
+    viewer = BareViewer(stack.enter_context(open_socket(server, path)))
+
+    for _ in range(16):
+        viewer.send(SHIFT_TAP)
+        time.sleep(0.5)
+
+    assert server.session(shell.session)["stoppedAt"] is None
+    assert server.ended(shell.session)["status"] == "expired"
 
 
 def test_a_container_has_no_desktop(server, shell):

@@ -6,6 +6,7 @@ import random
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from sessions.host.keeper.activity import ActivityWatch
 from sessions.host.keeper.gauges import Gauges, disk_mb
@@ -34,6 +35,7 @@ class Watchdog:
     ) -> None:
         self._job, self._activity, self._extensions = sandbox.job, activity, extensions
         self._folders = list(sandbox.writable.values())
+        self._door, self._door_touched = sandbox.session.door, 0
         self._extended = 0
         self._began_at = self._busy_at = time.monotonic()
         self._disk_allowed = 0
@@ -67,8 +69,15 @@ class Watchdog:
             if self.processes > job.processes:
                 reason = f"It ran more than its {job.processes:,} processes and threads."
                 return Breach("processes", reason)
+            self._note_desktop_use()
             if breach := self._check_clocks():
                 return breach
+
+    def _note_desktop_use(self) -> None:
+        """A desktop's input does not pass this keeper, so its bridge touches the door instead."""
+        with suppress(FileNotFoundError):
+            if (touched := self._door.stat().st_mtime_ns) != self._door_touched:
+                self._door_touched, self._busy_at = touched, time.monotonic()
 
     def _check_clocks(self) -> Breach | None:
         job, now = self._job, time.monotonic()
