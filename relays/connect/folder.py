@@ -89,6 +89,8 @@ class FolderSession:
         try:
             resolved = Path(os.path.realpath(wanted, strict=True))
         except FileNotFoundError:
+            if wanted == self._root:
+                raise FolderError("The shared folder is gone.") from None
             resolved = Path(os.path.realpath(wanted.parent, strict=True)) / wanted.name
             if resolved.is_symlink():
                 raise FolderError("That link leads nowhere.") from None

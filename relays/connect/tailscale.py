@@ -52,6 +52,7 @@ async def check_peer(peer: str) -> str | None:
 
 
 async def check_if_on_tailnet(peer: str) -> str | None:
+    peer = peer.removeprefix("::ffff:") if "." in peer else peer  # UDP on `::` takes IPv4 too.
     on_tailnet = ip_address(peer) in IPV4 or ip_address(peer) in IPV6
     return await check_peer(peer) if on_tailnet and program() else None
 

@@ -114,3 +114,9 @@ def test_a_tailscale_peer_is_checked_before_the_password(stack, tailnet, whois, 
         Client(host.port, None, handshake=False)
     tailnet(UserProfile={"ID": 7}, Node={})
     assert stack.enter_context(Client(host.port, host.password)).name == "Test"
+
+
+@pytest.mark.parametrize("peer", ["100.64.0.9", "::ffff:100.64.0.9", "fd7a:115c:a1e0::9"])
+def test_a_tailscale_peer_is_checked_on_any_socket(tailnet, peer):
+    tailnet()
+    assert "does not know" in asyncio.run(tailscale.check_if_on_tailnet(peer))

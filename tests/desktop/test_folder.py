@@ -109,3 +109,11 @@ def test_view_only_makes_the_folder_read_only(host, folder, view):
     client.send(">BB2xIH3s", 202, Op.MAKE_FOLDER, 1, 3, b"new")
     assert (client.read(8)[1], client.sized(">H")) == (255, b"The folder is read-only.")
     assert not list(folder.iterdir())
+
+
+def test_nothing_is_written_where_a_removed_folder_was(tmp_path, folder):
+    session = FolderSession(folder)
+    folder.rmdir()
+    assert upload(session, "", b"abc")
+    assert error_in(session.answer(Request(Op.MAKE_FOLDER, 1, "."), True))
+    assert not list(tmp_path.iterdir())

@@ -116,6 +116,18 @@ def test_the_originals_viewers_get_one_whole_frame_each_time(host, view, offered
     assert client.update() == [(kind, (0, 0, 1280, 720))]
 
 
+def test_a_whole_frame_of_jpeg_is_kept_to_what_tight_can_carry():
+    painter = Painter()
+    painter.set_encodings([Encoding.TIGHT])
+    painter.quality = Quality(Mode.SHARP)
+    noise = np.random.default_rng(0).integers(2**24, size=(1440, 2560), dtype=np.uint32)
+
+    (rectangle,) = painter.paint(noise, float("inf"), 0)
+
+    low, middle, high = rectangle[13:16]
+    assert low & 127 | (middle & 127) << 7 | high << 14 == len(rectangle[16:])
+
+
 def test_a_viewer_chooses_its_pixel_format(view):
     client = view([Encoding.RAW])
     client.send(">B3xBB??3H3B3x", 0, 16, 16, True, True, 31, 63, 31, 11, 5, 0)

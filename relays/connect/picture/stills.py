@@ -16,6 +16,7 @@ FILL, JPEG, PALETTE = b"\x80", b"\x90", b"\x50\x01"
 FULL_COLOUR = b"\x00"
 SHORTEST_COMPRESSED = 12
 FULL_CHROMA_QUALITY = 75
+LONGEST_DATA = 2**22 - 1
 
 
 class Stills:
@@ -70,6 +71,8 @@ def jpeg_rectangle(frame: Frame, rect: Rect, quality: int) -> bytes:
         colorspace="BGRX",
         colorsubsampling="444" if quality >= FULL_CHROMA_QUALITY else "420",
     )
+    if len(image) > LONGEST_DATA and quality > 1:  # A whole frame of a large, busy screen.
+        return jpeg_rectangle(frame, rect, quality * 3 // 4)
     return rect.encoded(Encoding.TIGHT, JPEG + _compact_length(len(image)) + image)
 
 
