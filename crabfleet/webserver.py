@@ -106,6 +106,10 @@ class StreamProtocol(WebSocketProtocol):
 
     stopProducing = resumeProducing
 
+    def connectionLost(self, reason: Any) -> None:
+        self.writable.set()  # Autobahn unregisters the producer of a connection that it drops.
+        super().connectionLost(reason)
+
     def handle_reply(self, message: dict[str, Any]) -> None:
         if message["type"] == "websocket.http.response.start":
             self._refusal = message

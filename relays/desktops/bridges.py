@@ -130,6 +130,8 @@ class SandboxBridge(Bridge):
         with errands.knock(self._key) as door, suppress(EOFError, OSError, ValueError):
             packets.send(door, {"desktop": True})
             _, files = await asyncio.wait_for(packets.receive(door), 2 * STARTING_SECONDS)
+            for extra in files[1:]:
+                os.close(extra)
             for file in files:
                 loop, dialled = asyncio.get_running_loop(), socket.socket(fileno=file)
                 _, server = await loop.create_connection(Connection, sock=dialled)

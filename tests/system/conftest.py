@@ -11,6 +11,16 @@ from tests.support.services import SERVICE_TOKENS
 
 expect.set_options(timeout=30_000)
 
+LIMITS_FORM = "/admin/fleet_sessions/sandboxlimits/1/change/"
+USUAL_LIMITS = {
+    "memory_mb": "",
+    "processes": 4096,
+    "disk_mb": 20_000,
+    "lifetime_hours": 24,
+    "idle_hours": 4,
+    "reserve_mb": 300,
+}
+
 
 @pytest.fixture(scope="session")
 def model():
@@ -105,3 +115,13 @@ def set_policy(server):
     before = server.call("GET", "/api/state")
     yield lambda **fields: server.call("PUT", "/api/admin/policy", **fields)
     server.call("PUT", "/api/admin/policy", merge=before["merge"], cap=before["cap"])
+
+
+@pytest.fixture
+def limit(server):
+    def limit(**fields):
+        server.api.get("/admin/fleet_sessions/sandboxlimits/")
+        assert server.submit(LIMITS_FORM, **USUAL_LIMITS | fields).status_code == 302
+
+    yield limit
+    limit()

@@ -15,7 +15,7 @@ from tests.desktop.support.shares import program
 from tests.desktop.support.x11 import TYPE_INTO, Xvfb
 from tests.support.model import Pause, run, say
 from tests.support.waiting import until
-from tests.system.test_limits import FOUR_SECONDS, limit  # noqa: F401
+from tests.system.test_limits import FOUR_SECONDS
 
 CONNECTED = 'crab-desktop[state="connected"]'
 # It fills the desktop and says so once it has been drawn, so keys cannot miss it.
@@ -126,7 +126,7 @@ def test_a_crabbox_has_a_desktop_that_follows_grants(stack, server, repo, page):
     expect(page.get_by_text("shows here while the session runs")).to_be_visible()
 
 
-def test_typing_on_a_desktop_holds_off_the_idle_limit(stack, server, repo, limit):  # noqa: F811
+def test_typing_on_a_desktop_holds_off_the_idle_limit(stack, server, repo, limit):
     limit(idle_hours=FOUR_SECONDS)
     shell = stack.enter_context(server.shell(repo, runtime="crabbox"))
     path = f"interactive-sessions/{shell.session}/desktop/ws"

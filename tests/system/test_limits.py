@@ -11,27 +11,8 @@ from tests.support.model import Pause, run, say, user_messages
 from tests.support.server import paths
 from tests.support.waiting import until
 
-FORM = "/admin/fleet_sessions/sandboxlimits/1/change/"
-DEFAULTS = {
-    "memory_mb": "",
-    "processes": 4096,
-    "disk_mb": 20_000,
-    "lifetime_hours": 24,
-    "idle_hours": 4,
-    "reserve_mb": 300,
-}
 FOUR_SECONDS = 4 / 3600
 HOLD = "python3 -c 'import os, time; held = b\"x\" * ({mb} << 20); {then}; time.sleep(60)'"
-
-
-@pytest.fixture
-def limit(server):
-    def limit(**fields):
-        server.api.get("/admin/fleet_sessions/sandboxlimits/")
-        assert server.submit(FORM, **DEFAULTS | fields).status_code == 302
-
-    yield limit
-    limit()
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,8 @@ def test_a_sandbox_holds_no_token_and_reaches_only_the_agent_api(server, shell):
     assert printed.endswith("200 403 400 403")
     assert shell.run("echo $CRABFLEET_AGENT_TOKEN")[0] == "placeholder"
     assert (
-        shell.run("ls -A /opt/crabfleet/packages | xargs")[0] == "admin_policy crabfleet relays sessions"
+        shell.run("ls -A /opt/crabfleet/packages | xargs")[0]
+        == "admin_policy crabfleet relays sessions"
     )
 
 
