@@ -1,7 +1,6 @@
 """The commands for cards."""
 
 import json
-import re
 from typing import Annotated, Any
 
 import typer
@@ -24,8 +23,8 @@ from crabfleet.cli.options import (
 from crabfleet.cli.parsing import Commands
 from crabfleet.client import cards
 from crabfleet.client.errors import Failure, Misuse, TimedOut
+from crabfleet.client.particulars import particulars
 
-CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 CHOOSING = ("pick", "promote")
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -129,6 +128,18 @@ async def show(call: Call, card: CardId) -> None:
 
 
 @commands.command()
+async def workflows(call: Call, repo: Repo = None) -> None:
+    """List the workflows that `--workflow` takes."""
+    reply = await call.client.get("/workflows", repo=await call.repo(repo))
+    if not call.shown_as_json(reply):
+        rows = [
+            [f"{each['name']} {each['hint']}", f"- {each['problem'] or each['description']}"]
+            for each in reply["workflows"]
+        ]
+        listings.table(call.console, rows)
+
+
+@commands.command()
 async def start(call: Call, card: CardId, wait: Wait = False) -> None:
     """Start a card, or queue it until there is room."""
     await _report(call, await call.client.act_on_card(card, "start"), waits=wait)
@@ -152,14 +163,13 @@ async def diff(
     if raw:
         console.write(patch.encode(errors="replace"))
     elif patch:
-        # Shown and not dropped: a reviewer has to see all that a change holds.
-        visible, count = CONTROL.subn(lambda found: f"<{ord(found[0]):02X}>", patch)
+        visible = cards.visible(patch)
         lines = visible.removesuffix("\n").split("\n")
         parts = [
             part for line in lines for part in (Styled(line, DIFF_COLOURS.get(line[:1])), "\n")
         ]
         console.say(*parts[:-1])
-        if count:
+        if visible != patch:
             console.warn("Control characters are shown as <0D> and the like. To apply, use --raw.")
     if changes["truncated"]:
         raise Failure("The patch leaves some files out for their size. Its branch has them all.")
@@ -175,7 +185,7 @@ async def approve(
     wait: Wait = False,
 ) -> None:
     """Deliver a card's changes, as its policy says."""
-    await _report(call, await call.client.act_on_card(card, "approve", commit=commit), waits=wait)
+    await _report(call, await call.client.approve_card(card, commit), waits=wait)
 
 
 @commands.command()
@@ -243,8 +253,11 @@ async def _report(call: Call, card: listings.Json, *, waits: bool) -> None:
 def _show(call: Call, card: listings.Json) -> None:
     call.show({"card": card}, listings.card_facts(card, call.site))
     if not call.obj.json:
-        _section(call, "progress", "\n".join(card.get("progress", [])))
-        _section(call, "reply", cards.last_words(card))
+        progress, reply = card.get("progress", []), cards.last_words(card)
+        _section(call, "progress", "\n".join(progress))
+        _section(call, "reply", "" if reply in progress else reply)
+        for name, text in particulars(card, call.site).items():
+            _section(call, name, text)
 
 
 def _section(call: Call, name: str, text: str | None) -> None:

@@ -1,9 +1,11 @@
 """Running a command through the SSH gateway, with the system's own `ssh`."""
 
+import os
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 
 from crabfleet.cli.calls import Invocation
 from crabfleet.cli.parsing import REMOTE_FLAGS, common_flags
@@ -36,7 +38,10 @@ def run(words: list[str], invocation: Invocation) -> int:
     host = destination(invocation.choices.gateway)
     if "new" in words and (checkout := Checkout.around()):
         words = ["--checkout", "\n".join(checkout.addresses), *words]
-    return subprocess.call([ssh, *terminal, *host, "--", shlex.join(_for_the_gateway(words))])
+    command = [ssh, *terminal, *host, "--", shlex.join(_for_the_gateway(words))]
+    if sys.platform != "win32":
+        os.execv(ssh, command)  # A signal must reach `ssh`, which is what makes the terminal raw.
+    return subprocess.call(command)
 
 
 def _for_the_gateway(words: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ from crabfleet.cli.calls import Call
 from crabfleet.cli.options import text_option
 from crabfleet.cli.parsing import Commands
 from crabfleet.client.endpoints import Endpoint, variable
-from crabfleet.client.errors import Failure, Misuse
+from crabfleet.client.errors import Failure, Misuse, NoCredential, NotAllowed
 from crabfleet.ssh import addresses
 from relays.connect.main import share
 
@@ -22,11 +22,15 @@ commands = Commands()
 @commands.command()
 def mcp(call: Call) -> None:
     """Offer cards and sessions to an assistant, as MCP tools."""
+    try:
+        client = call.client
+    except NoCredential as lack:  # An SSH gateway cannot stand in, as it does for other commands.
+        raise NotAllowed(str(lack)) from lack
     from crabfleet.mcp.server import build
 
     # The SDK reads its input on a thread that cannot be cancelled, and there is nothing to save.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    build(call.client).run()
+    build(client).run()
 
 
 def _original(name: str, help: str, metavar: str | None = None, **settings: Any) -> Any:
@@ -59,7 +63,7 @@ async def ssh_gateway(
 
     choices = replace(call.obj.choices, api=api_url or call.obj.choices.api)
     token = gateway_token or choices.token or variable("CRABFLEET_SSH_GATEWAY_TOKEN")
-    if token and (choices.api or not choices.data_dir) and choices.url:
+    if token and choices.url:
         endpoint = Endpoint(choices.url, token)
     elif not choices.api and (local := Endpoint.local(choices.data)):
         endpoint = replace(local, token=token or choices.data.secret("ssh-gateway-token"))

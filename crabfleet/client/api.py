@@ -134,6 +134,15 @@ class Client(Connection):
         route, action = f"/cards/{clean_id(key)}/actions", action.replace("-", "_")
         return dict((await self.post(route, **fields | {"action": action}))["card"])
 
+    async def approve_card(self, key: str, commit: str | None) -> Json:
+        """`commit` may be abbreviated. The server takes an empty one to mean any."""
+        if commit is not None:
+            if not re.fullmatch(r"[0-9a-f]{7,64}", commit := commit.strip().lower()):
+                raise Misuse("The commit must be a SHA, of at least 7 digits.")
+            present = (await self.card(key))["changes"]["commit"] or ""
+            commit = present if present.startswith(commit) else commit
+        return await self.act_on_card(key, "approve", commit=commit)
+
     async def follow_card(self, key: str) -> AsyncIterator[Json]:
         """The card, again and again, until it is done or needs a person."""
         while True:

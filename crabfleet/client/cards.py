@@ -1,10 +1,17 @@
 """Reading how a card stands."""
 
+import re
 from typing import Any
 
 Card = dict[str, Any]
 
 BAD_ENDINGS = ("failed", "stalled", "canceled")
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def visible(text: str) -> str:
+    """Control characters are shown and not dropped: a reviewer has to see all that is there."""
+    return CONTROL.sub(lambda found: f"<{ord(found[0]):02X}>", text)
 
 
 def makes_own_repo(mode: str | None) -> bool:
@@ -35,8 +42,11 @@ def trouble(card: Card) -> str:
 
 
 def steps(card: Card) -> list[str]:
-    """The actions that its mode offers now."""
-    return list((card.get("modeState") or {}).get("steps", []))
+    """The actions that its mode, profile or workflow offers now."""
+    run = card["run"] or {}
+    offers = {"allow": run.get("asked"), "create_cards": card.get("proposedCards")}
+    own = (card.get("modeState") or {}).get("steps", [])
+    return [*own, *(action for action, is_offered in offers.items() if is_offered)]
 
 
 def last_words(card: Card) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -12,6 +13,7 @@ import typer
 from admin_policy.datadir import DATA_DIR_VARIABLE, DataDir, write_atomically
 from admin_policy.origins import is_loopback, origin_of
 from crabfleet.client.errors import Failure, Misuse, NoCredential, NotAllowed
+from sessions.wire import places
 
 PERSON, SSH_KEY, AGENT = "/api", "/api/ssh", "/api/agent"
 FINGERPRINT_HEADER, SESSION_HEADER = "X-Crabfleet-SSH-Fingerprint", "X-Crabfleet-Session-ID"
@@ -78,7 +80,7 @@ class Choices:
 
     @property
     def url(self) -> str:
-        address = self.api or variable("CRABFLEET_API_URL")
+        address = self.api or ("" if self.data_dir else variable("CRABFLEET_API_URL"))
         return address and clean_url(address)
 
     @property
@@ -114,14 +116,22 @@ class Choices:
         # Half a pair must not fall through to a credential that can do more.
         if self.fingerprint or self.agent_id or self.agent_token:
             raise Misuse("--fingerprint goes with --token, and --agent-id with --agent-token.")
-        if token := self.token or variable("CRABFLEET_TOKEN"):
+        if token := self.token or self._token_in_environment():
             return replace(self._bare(), token=token)
+        if sys.executable == places.CLIENT_PYTHON and self.url in ("", places.GATEWAY):
+            # Agents keep variables from their MCP servers. The gateway knows which session calls.
+            return Endpoint(places.GATEWAY, places.PLACEHOLDER, agent_id=places.PLACEHOLDER)
         server = self.server()
         if server is None:
             raise NoCredential(NO_SERVER)
         if not server.token:
             raise NoCredential(f"You are not signed in. Run `crabfleet login {server.url}`.")
         return server
+
+    def _token_in_environment(self) -> str:
+        """Beside CRABFLEET_API_URL it is that server's, and is kept from any other."""
+        token, own = variable("CRABFLEET_TOKEN"), variable("CRABFLEET_API_URL")
+        return "" if token and own and clean_url(own) != self.url else token
 
     def _bare(self) -> Endpoint:
         """A token that was given goes to an address that was given, or stays on this machine."""

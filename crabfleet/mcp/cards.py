@@ -10,7 +10,8 @@ from crabfleet.client.api import Client
 from crabfleet.client.checkout import Checkout, default_repo
 from crabfleet.client.connection import Json
 from crabfleet.client.errors import Misuse
-from crabfleet.mcp.replies import Limit, Seconds, page, picked
+from crabfleet.client.particulars import particulars
+from crabfleet.mcp.replies import PAGE, Limit, Seconds, page, picked
 
 IN_LISTS = "id title lane repo mode"
 DELIVERING = ("approve", "accept")
@@ -38,7 +39,7 @@ class CardTools:
 
     async def get_card(self, card_id: str) -> Json:
         """Show a card: its prompt, its run, the files that it changed, and its delivery."""
-        return _in_full(await self._client.card(card_id))
+        return self._in_full(await self._client.card(card_id))
 
     async def read_card_diff(self, card_id: str, offset: int = 0) -> Json:
         """Read a card's patch, from `offset` characters in."""
@@ -81,7 +82,7 @@ class CardTools:
             dependsOn=depends_on,
             budget=budget_usd,
         )
-        return _in_full(card)
+        return self._in_full(card)
 
     async def act_on_card(
         self,
@@ -99,11 +100,11 @@ class CardTools:
         if action.strip().lower() in DELIVERING:  # A user may allow this tool and not that one.
             raise Misuse("Use approve_card for that.")
         fields = {"message": message, "lane": lane, "choice": choice, "workflow": workflow}
-        return _in_full(await self._client.act_on_card(card_id, action, **fields))
+        return self._in_full(await self._client.act_on_card(card_id, action, **fields))
 
     async def approve_card(self, card_id: str, commit: str) -> Json:
         """Deliver a card's change, which may merge it. `commit` is the one that was reviewed."""
-        return _in_full(await self._client.act_on_card(card_id, "approve", commit=commit))
+        return self._in_full(await self._client.approve_card(card_id, commit))
 
     async def wait_for_card(self, card_id: str, seconds: Seconds = 45) -> Json:
         """Wait until a card is done or needs a person."""
@@ -112,16 +113,19 @@ class CardTools:
                 async for _ in self._client.follow_card(card_id):
                     pass
         card = await self._client.card(card_id)
-        return _in_full(card) | {"timedOut": cards.is_busy(card)}
+        return self._in_full(card) | {"timedOut": cards.is_busy(card)}
 
-
-def _in_full(card: Json) -> Json:
-    run, changes = card["run"] or {}, card["changes"]
-    return picked(card, f"{IN_LISTS} agent workflow policy dependsOn progress delivery usage") | {
-        "prompt": shorten(card["prompt"], MAX_TEXT),
-        "run": picked(run, "status waitingFor error sessionId branch"),
-        "actions": cards.steps(card),
-        "reply": shorten(cards.last_words(card), MAX_TEXT),
-        "changes": picked(changes, "commit totals validation note"),
-        "files": [file["path"] for file in changes["files"][:MAX_FILES]],
-    }
+    def _in_full(self, card: Json) -> Json:
+        texts = particulars(card, self._client.endpoint.url)
+        run, changes = card["run"] or {}, card["changes"]
+        return picked(
+            card, f"{IN_LISTS} agent workflow policy dependsOn progress delivery usage"
+        ) | {
+            "prompt": shorten(card["prompt"], MAX_TEXT),
+            "run": picked(run, "status waitingFor error sessionId branch"),
+            "actions": cards.steps(card),
+            "reply": shorten(cards.last_words(card), MAX_TEXT),
+            "particulars": {name: shorten(text, PAGE) for name, text in texts.items()},
+            "changes": picked(changes, "commit totals validation note"),
+            "files": [file["path"] for file in changes["files"][:MAX_FILES]],
+        }

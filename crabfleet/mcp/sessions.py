@@ -83,8 +83,9 @@ class SessionTools:
         self, summary: str, session_id: str | None = None, purpose: str | None = None
     ) -> Json:
         """Say in one line how a session stands. In a sandbox, it is by default your own."""
-        if not (key := session_id or self._client.endpoint.agent_id):
+        if not (session_id or self._client.is_agent):
             raise Misuse("session_id is required.")
+        key = session_id or (await self._client.get("/state"))["agent"]["sessionId"]
         return picked(await self._client.describe(key, summary, purpose), "id purpose summary")
 
     async def stop_session(self, session_id: str) -> Json:

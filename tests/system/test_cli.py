@@ -11,6 +11,7 @@ from tests.support.model import run, say
 from tests.support.repos import make_repo
 from tests.support.server import Server
 from tests.support.waiting import until
+from tests.web.conducting import fenced
 
 HOSTILE = "a\x1b]0;title\x07b\x1b[2Jc\x9b1md\re"
 
@@ -74,9 +75,25 @@ def test_a_card_from_writing_to_merging(cli, server, source, repo, model):
     subprocess.run(["git", "apply", "--check"], input=patch, cwd=source, check=True)
 
     assert cli.run("card", "approve", key, "--commit", "0" * 40).returncode == 1
-    assert cli.facts("card", "approve", key, "--wait")["lane"] == "Done"
+    assert cli.run("card", "approve", key, "--commit", "").returncode == 2
+    short = cli.facts("card", "show", key)["commit"][:7].upper()
+    assert cli.facts("card", "approve", key, "--commit", short, "--wait")["lane"] == "Done"
     cli("card", "act", key, "archive")
     assert key not in cli("card", "list")
+
+
+def test_a_plan_is_shown_whole_before_it_is_approved(cli, repo, model):
+    metric = {"command": "cat size", "direction": "lower", "target": 5}
+    goal = {"plan": "Shrink it.", "metric": metric, "gates": ["true\rfalse"]}
+    key = cli.facts("card", "new", "--repo", repo, "--mode", "loop", "Make it smaller")["card"]
+    model.on(f"{key} planner: plan", say(fenced(goal, "I propose this.")))
+
+    shown = cli("card", "start", key, "--wait")
+
+    assert "actions: message, approve_plan\n" in shown
+    plan = "  Shrink it.\n  metric: cat size\n  target: 5 or lower\n  gate: true<0D>false\n"
+    assert f"proposed plan:\n{plan}" in shown
+    assert "wayfinder" in cli("card", "workflows", "--repo", repo)
 
 
 def test_waiting_says_how_a_card_ended(cli, server, repo, model):

@@ -15,6 +15,9 @@ WITHOUT = """import sys
 sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()))
 from crabfleet.cli.main import main
 main()"""
+RAW_UNTIL_TERMINATED = """#!/bin/sh
+trap "stty $(stty -g); exit" TERM
+stty raw; echo raw; for tick in $(seq 100); do sleep 0.1; done"""
 LINUX_ONLY = "django celery asyncssh psutil fcntl termios crabfleet.supervisor sessions.wire.unix"
 
 
@@ -72,3 +75,26 @@ def test_commands_and_flags_are_completed(tmp_path):
 
     assert completions("crabfleet card ap") == ["approve"]
     assert completions("crabfleet list --js") == ["--json"]
+
+
+def test_a_token_is_kept_from_a_server_that_it_is_not_for(hostile, tmp_path):
+    """That server would answer any token."""
+    cli = crabfleet(tmp_path, CRABFLEET_API_URL=f"{hostile}/own", CRABFLEET_TOKEN="t")
+
+    assert cli.run("whoami", "--api", f"{hostile}/own/").returncode == 0
+    assert cli.run("whoami", "--api", hostile).returncode == 3
+    assert cli.run("whoami", "--data-dir", tmp_path, "--token", "local").returncode == 2
+
+
+def test_a_signal_reaches_the_ssh_that_runs_the_command(tmp_path):
+    (tmp_path / "ssh").write_text(RAW_UNTIL_TERMINATED)
+    (tmp_path / "ssh").chmod(0o755)
+    cli = crabfleet(tmp_path, PATH=f"{tmp_path}:/usr/bin", CRABFLEET_SSH_HOST="127.0.0.1")
+
+    with cli.in_terminal("attach", "IS-101") as screen:
+        screen.expect("raw")
+        screen.process.terminate()
+        screen.process.wait(30)
+        assert screen.settings == screen.first_settings
+
+    assert cli.run("mcp").returncode == 3

@@ -55,6 +55,7 @@ def test_an_assistant_runs_a_card_and_a_session(server, source, repo, model, tmp
         rest = await call("read_card_diff", card_id=key, offset=first["nextOffset"])
         assert first["text"] + rest["text"] == server.card(key)["changes"]["patch"]
         assert "approve_card" in await call.refusal("act_on_card", card_id=key, action="Approve")
+        assert "must be a SHA" in await call.refusal("approve_card", card_id=key, commit="")
         await call("approve_card", card_id=key, commit=first["commit"])
         assert (await call("wait_for_card", card_id=key, seconds=120))["lane"] == "Done"
 
@@ -97,3 +98,14 @@ def test_an_agent_has_only_its_own_tools_and_reach(server, repo, tmp_path):
     converse(cli, conversation)
     assert cli.refusal("card", "list")[0] == 3
     ada.stop_everything()
+
+
+def test_codex_in_a_sandbox_can_start_it(shell, model):
+    """Codex passes on none of the sandbox's variables."""
+    entry = 'mcp_servers.fleet={command="crabfleet",args=["mcp"],required=true}'
+    prompt = model.script(say("The server started."))
+
+    printed, status = shell.run(f"codex exec -c '{entry}' '{prompt}' </dev/null", seconds=60)
+
+    assert (status, "The server started." in printed) == (0, True), printed
+    assert f"session: {shell.session}" in shell.run("env -i $(which crabfleet) whoami")[0]

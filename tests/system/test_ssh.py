@@ -115,6 +115,9 @@ def test_a_key_is_its_owner_until_it_is_removed(server, port, home, repo, key, t
         ("actions-run -- id", 2, "No such command"),
         ("whoami --data-dir /", 2, "No such option"),
         ("--fingerprint SHA256:x whoami", 2, "No such option"),
+        ("--install-completion", 2, "No such option"),
+        ("mcp", 2, "No such command"),
+        ("card workflows --repo no/such", 1, "no/such"),
         ("repo add", 2, "Name the repo"),
     ],
 )
