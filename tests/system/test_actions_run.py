@@ -62,7 +62,7 @@ def test_it_is_steered_and_exits_with_the_commands_status(ada, repo, job):
 
 def test_a_second_run_resumes_and_its_last_words_arrive(ada, repo, job):
     first = job.run("actions-run", "--work-key", repo, "true")
-    script = "sleep 5 & seq 400000; echo la''st"
+    script = "sleep 5 & seq 400000 | ${PAGER:-false}; echo la''st"
     second = job.run("actions-run", "--work-key", repo, "sh", "-c", script)
 
     key = re.search(r"IS-\d+", first.stderr)[0]

@@ -22,6 +22,8 @@ PATIENCE_SECONDS = 30
 # GitHub kills a cancelled step about ten seconds after its first signal.
 KILL_SECONDS, CANCELLED_PATIENCE_SECONDS = 5, 2
 CANNOT_RUN, NOT_FOUND = 126, 127
+# On a terminal, `git log` and its like would wait for a key that nobody is there to press.
+NO_PAGER = {"PAGER": "cat"}
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
@@ -66,7 +68,7 @@ class Job:
     async def run(self, command: list[str]) -> int:
         environment = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
         try:
-            process = Process(command, environment | {"TERM": "xterm-256color"})
+            process = Process(command, NO_PAGER | environment | {"TERM": "xterm-256color"})
         except OSError as error:
             self._warn(cause := f"{command[0]} could not be run: {error.strerror}")
             await self._report_end("failed", cause)
