@@ -120,7 +120,7 @@ def _require_reviewable(card: Card, commit: str | None) -> None:
         raise Conflict("the work is still being saved; try again in a moment")
     if card.work is None:
         raise BadInput("there is no work to approve")
-    if commit and commit != card.work.head_commit:
+    if commit is not None and commit != card.work.head_commit:
         raise Conflict("the work has changed since you looked at it; review it again")
 
 

@@ -251,6 +251,7 @@ class Server:
         terminal = self.terminal(self.open_session(repo, command="bash", **fields))
         reply = terminal.subscribe()
         assert reply == (EVENT, {"type": "subscribed", "canInput": True}), f"{reply}{self.logs()}"
+        terminal.expect("/workspace")  # A set-up command is shown with a "$" too.
         terminal.expect("$")
         terminal.run("unalias -a")  # So that `ls` and `grep` print no colours.
         while not terminal.receipts:  # It may follow the command's output.

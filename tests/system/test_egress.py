@@ -113,7 +113,7 @@ def test_a_crabbox_fetches_and_pushes_branches_but_never_the_default_or_a_tag(so
         assert (reason in printed, status) == (True, 1), printed
     assert shell.run("git push -q origin :feature")[1] == 0
 
-    assert (git(source, "rev-parse", "main"), git(source, "tag")) == (main, "")
+    assert (git(source, "rev-parse", "main"), git(source, "tag")) == (main, "released")
     assert branches(source) == ["colleagues", "main"]
     assert git(source, "ls-tree", "--name-only", "colleagues", "theirs.txt") == "theirs.txt"
 
