@@ -90,6 +90,8 @@ def test_keys_cursor_and_clipboard_reach_a_real_display(stack, xvfb, tmp_path):
     client.send(">BBHH", 5, 0, 33, 44)
     client.sync()
     assert ("POINTER_POSITION", (33, 44, 0, 0)) in other.update()
+    while 255 not in other.cursor[3::4]:  # xterm hid it during the typing.
+        other.update()
     assert set(other.cursor[3::4]) == {0, 255}
 
     xvfb.server.terminate()

@@ -130,5 +130,5 @@ def test_output_from_while_the_server_was_away_arrives(tmp_path, source):
                 viewer.subscribe()
                 viewer.expect("meanwhile")
                 viewer.type("\r")
-            assert screen.wait() == 0
+                assert screen.wait() == 0
         assert ada.ended(key)["workState"] == "completed"

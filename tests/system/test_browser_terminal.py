@@ -171,6 +171,7 @@ def test_take_over_and_hand_back_from_the_card(page, server, repo, model):
     assert "\n$ touch finished\n" in terminal_text(page)
 
 
+@pytest.mark.slow
 def test_a_grid_of_twenty_draws_every_tile_each_time_it_opens(page, server, repo):
     sessions = [
         server.open_session(repo, command="echo tile-$CRABFLEET_SESSION_ID; cat") for _ in range(20)

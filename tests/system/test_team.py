@@ -139,6 +139,7 @@ def test_two_people_share_a_terminal(site, new_page, source):
     assert "Traceback" not in site.logs()
 
 
+@pytest.mark.slow
 def test_the_origin_check_allows_for_a_proxy_that_adds_the_default_port(tmp_path):
     with Server(tmp_path, port=free_port(), CRABFLEET_CANONICAL_URL="https://f.test") as server:
         forwarded = {"X-Forwarded-Host": "f.test:443", "X-Forwarded-Proto": "https"}
@@ -163,6 +164,7 @@ def test_the_origin_check_allows_for_a_proxy_that_adds_the_default_port(tmp_path
             open_socket("https://g.test")
 
 
+@pytest.mark.slow
 def test_a_trusted_proxy_vouches_for_pages_and_sockets(tmp_path, source):
     port = free_port()
     trusted = {
