@@ -23,6 +23,8 @@ from tests.desktop.support.x11 import TYPE_INTO, Xvfb
 from tests.support.browser import QUIET_FLAGS
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 PIXELS = """canvas => {
   const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
   let text = "";

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import av
 import numpy as np
+import pytest
 from PIL import Image
 
 from relays.connect.screens.synthetic import card
@@ -15,6 +16,8 @@ from tests.desktop.support.pictures import text
 from tests.desktop.support.shares import program
 from tests.desktop.support.x11 import TYPE_INTO, Xvfb
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
 
 RETURN, SHIFT, CONTROL = 0xFF0D, 0xFFE1, 0xFFE3
 

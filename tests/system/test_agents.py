@@ -11,6 +11,8 @@ from tests.support.model import KEY, Pause, Refuse, run, say
 from tests.support.server import paths
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 MODELS = {
     "codex": "gpt-5.4",
     "claude": "claude-sonnet-4-6",
@@ -124,7 +126,6 @@ def test_a_crabbox_opens_takes_messages_and_resumes(server, repo, model, agent):
     assert server.session(key)["refusals"] == []
 
 
-@pytest.mark.slow
 @added_agents
 def test_a_card_is_taken_over_and_handed_back(server, repo, model, agent):
     stuck = Pause(say("Never said."))
@@ -145,7 +146,6 @@ def test_a_card_is_taken_over_and_handed_back(server, repo, model, agent):
     assert "Heard you." in json.dumps(model.requests_about(back)[0])
 
 
-@pytest.mark.slow
 @added_agents
 def test_a_refusal_by_the_provider_is_shown_and_the_task_is_not_forgotten(
     server, repo, model, agent

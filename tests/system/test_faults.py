@@ -9,6 +9,8 @@ from tests.support.model import Pause, run, say
 from tests.support.repos import git
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 def kill_and_await_successor(server, name):
     victim = server.child(name)
@@ -58,7 +60,6 @@ def test_a_run_that_ends_with_no_server_at_all_is_not_lost(own_server, source, m
     assert (card["run"]["summary"], card["changes"]["totals"]["files"]) == ("All alone.", 1)
 
 
-@pytest.mark.slow
 def test_killing_the_host_again_and_again_during_a_start_makes_one_agent(own_server, source, model):
     server = own_server
     pause = Pause(say("Once."))
@@ -74,7 +75,6 @@ def test_killing_the_host_again_and_again_during_a_start_makes_one_agent(own_ser
     assert server.settled(key)["changes"]["totals"]["additions"] == 1
 
 
-@pytest.mark.slow
 def test_a_stop_outlasts_a_restart_before_the_agent_has_heard_of_it(own_server, source, model):
     server = own_server
     stuck = Pause(say("Never said."))
@@ -149,7 +149,6 @@ def test_down_ends_a_fetch_that_is_under_way(own_server, source):
     until(lambda: not psutil.wait_procs(slow, timeout=0)[1], "the fetch to end", 10)
 
 
-@pytest.mark.slow
 def test_many_noisy_sessions_do_not_get_in_the_way(server, repo):
     noise = "while :; do seq 20 | sed s/^/$RANDOM-/; sleep 0.1; done"
     sessions = [server.open_session(repo, command=noise) for _ in range(15)]

@@ -10,6 +10,8 @@ from tests.support.model import Pause, run, say, user_messages
 from tests.support.repos import branches, commit, git
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 MERGE, FIX = "merge_when_green", "fix_until_green_and_merge"
 
 

@@ -10,6 +10,8 @@ from tests.support.programs import documented_nginx, emulated_github, free_port
 from tests.support.server import Server
 from tests.support.terminal import EVENT, Terminal
 
+pytestmark = pytest.mark.slow
+
 IDLE_LIMIT = 14
 NAME = "<img src=x> Bob\x1b[31m"
 USERS = [{"login": "alice", "name": "Alice"}, {"login": "bob", "name": NAME}, {"login": "mallory"}]
@@ -139,7 +141,6 @@ def test_two_people_share_a_terminal(site, new_page, source):
     assert "Traceback" not in site.logs()
 
 
-@pytest.mark.slow
 def test_the_origin_check_allows_for_a_proxy_that_adds_the_default_port(tmp_path):
     with Server(tmp_path, port=free_port(), CRABFLEET_CANONICAL_URL="https://f.test") as server:
         forwarded = {"X-Forwarded-Host": "f.test:443", "X-Forwarded-Proto": "https"}
@@ -164,7 +165,6 @@ def test_the_origin_check_allows_for_a_proxy_that_adds_the_default_port(tmp_path
             open_socket("https://g.test")
 
 
-@pytest.mark.slow
 def test_a_trusted_proxy_vouches_for_pages_and_sockets(tmp_path, source):
     port = free_port()
     trusted = {

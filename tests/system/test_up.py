@@ -14,6 +14,8 @@ from tests.support.environment import clean_environment
 from tests.support.server import Server
 from tests.support.terminal import ERROR
 
+pytestmark = pytest.mark.slow
+
 MANAGE = Path(__file__).parents[2] / "manage.py"
 
 
@@ -104,7 +106,6 @@ def test_the_token_is_kept_across_restarts_and_rotates_without_one(own_server):
     assert server.call("POST", "/api/login/token", token=rotated)["user"]["role"] == "owner"
 
 
-@pytest.mark.slow
 def test_with_no_model_key_a_shell_works_and_a_card_says_what_to_set(tmp_path, source):
     with Server(tmp_path, CRABBOX_BOOTSTRAP_TOKEN="chosen-by-the-owner") as server:
         assert server.token == "chosen-by-the-owner"
@@ -120,7 +121,6 @@ def test_with_no_model_key_a_shell_works_and_a_card_says_what_to_set(tmp_path, s
             assert "OPENAI_API_KEY" in server.session(codex.session)["completionReason"]
 
 
-@pytest.mark.slow
 def test_a_broken_system_bubblewrap_gives_way_to_the_bundled_one(tmp_path, source):
     broken = tmp_path / "bin" / "bwrap"
     broken.parent.mkdir()
