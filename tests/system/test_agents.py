@@ -2,6 +2,7 @@
 
 import io
 import json
+import time
 import uuid
 import zipfile
 
@@ -165,8 +166,8 @@ def test_a_refusal_by_the_provider_is_shown_and_the_task_is_not_forgotten(
     "command",
     [
         "codex --sandbox read-only --ask-for-approval on-request",
-        pytest.param("claude --permission-mode manual", marks=pytest.mark.slow),
-        pytest.param("gemini", marks=pytest.mark.slow),
+        "claude --permission-mode manual",
+        "gemini",
     ],
 )
 def test_a_message_never_answers_an_approval_dialog(server, repo, model, command):
@@ -189,8 +190,13 @@ def test_a_message_never_answers_an_approval_dialog(server, repo, model, command
         assert "waiting for an answer in a dialog" in refused.json()["error"]
         assert terminal.reply()[1]["type"] == "input-rejected"
         assert "Did it." not in server.transcript(key)
-        terminal.type("\r")
-        transcript_has(server, key, "> Did it.")
+
+        def approve():  # An agent may report its dialog a moment before that takes keys.
+            terminal.type("\r")
+            time.sleep(1)
+            return "> Did it." in server.transcript(key)
+
+        until(approve, lambda: server.transcript(key))
 
 
 def test_a_program_that_drops_a_paste_is_not_sent_enter(server, repo):
