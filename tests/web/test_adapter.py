@@ -13,6 +13,8 @@ from hypothesis import settings as examples
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
+from admin_policy.models import Scope
+from admin_policy.tokens import mint_token
 from sessions import reconciling
 from sessions.models import AdapterWorkspace, Session
 from sessions.runtimes.adapter import client, lifecycle
@@ -21,6 +23,7 @@ from sessions.runtimes.config import Adapter as Config
 from sessions.runtimes.config import Profile
 from sessions.wire.redaction import redact_adapter_text
 from tests.support.adapter import AFTERWARDS, CREATE_KEYS, INSTEAD, TOKEN, Adapter, error
+from tests.web.conftest import Program
 
 PATH = "/api/interactive-sessions"
 
@@ -200,6 +203,31 @@ def test_a_desktop_is_a_redirect_to_a_fresh_secure_address(owner, ready, adapter
     assert response.get("Location") == (
         "https://vnc.test/a%2Fb|c#password=x" if status == 302 else None
     )
+
+
+def test_a_native_app_gets_a_vnc_grant_only_if_it_is_sound(owner, maintainer, ready, adapter):
+    def ask(person, **changes):
+        adapter.answers.clear()
+        adapter.answers.append((200, grant | changes))
+        app = Program(mint_token("Mac", actor=person.user, scope=Scope.READ)[1])
+        return app.post(f"/api/native/v1/sessions/{ready}/native-vnc")
+
+    grant = {
+        "schema": "crabbox/native-vnc-grant/v1",
+        "brokerUrl": "https://broker.test",
+        "leaseId": "lease",
+        "ticket": f"native_vnc_{'a' * 32}",
+        "expiresAt": (timezone.now() + timedelta(minutes=1)).isoformat(),
+    }
+    assert ask(owner).status_code == 409
+    adapter.answers.clear()
+    adapter.extra = {"capabilities": {"nativeVnc": True}}
+    step(ready)
+
+    assert ask(owner).json()["grant"]["ticket"] == grant["ticket"]
+    assert ask(maintainer).status_code == 404
+    for change in ({"brokerUrl": "http://broker.test"}, {"expiresAt": "2999-01-01T00:00:00Z"}):
+        assert ask(owner, **change).status_code == 502
 
 
 def test_a_card_starts_there_with_its_prompt_and_says_what_it_cannot_collect(owner, repo, adapter):
