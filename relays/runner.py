@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import secrets
 import time
 from contextlib import suppress
@@ -31,6 +32,7 @@ NOT_ACCEPTED = "GitHub Actions runner did not accept terminal input"
 class RunnerConsumer(SignedInConsumer):
     hears_everyones_changes = True
     checks_origin = False
+    _heard_at, _is_dismissed = 0.0, False
 
     def admit(self, request: HttpRequest) -> None:
         key = self.scope["url_route"]["kwargs"]["key"]
@@ -77,6 +79,8 @@ class RunnerConsumer(SignedInConsumer):
             await self.recheck_credentials()
 
     async def signed_out(self) -> None:
+        self._is_dismissed = True
+        await link.last_words(lambda: self._heard_at)
         if self._serving is not asyncio.current_task():
             self._serving.cancel()
         self._hang_up()
@@ -129,6 +133,9 @@ class RunnerConsumer(SignedInConsumer):
         self._receipts[input_id] = asyncio.get_running_loop().call_later(
             ACK_SECONDS, self._answer, input_id, link.UNKNOWN, link.ACK_TIMED_OUT
         )
+        if self._is_dismissed:
+            self._answer(input_id, link.REJECTED, DISCONNECTED[1])
+            return
         if self._is_framed:
             keys = cfr1.encode(cfr1.Frame(cfr1.Type.INPUT, input_id, self._generation, keys))
         await self.base_send({"type": "websocket.send", "bytes": keys})
@@ -154,8 +161,10 @@ class RunnerConsumer(SignedInConsumer):
                 await asyncio.sleep(0.02)
             if keeper := self._keeper:
                 keeper.write(link.pack(link.OUTPUT, output[start : start + OUTPUT_PIECE]))
+                self._heard_at = math.inf
                 with suppress(ConnectionError):
                     await keeper.drain()
+                self._heard_at = time.monotonic()
 
     def _hang_up(self) -> None:
         if self._keeper:

@@ -167,7 +167,11 @@ def test_revocation_reaches_an_open_terminal_without_waiting_for_the_periodic_ch
             "signed out": lambda: guest.call("POST", "/api/logout"),
         }[how]()
 
-        assert terminal.reply() == SHARE_REVOKED
+        try:
+            outcome = terminal.reply()
+        except ConnectionClosed as closed:  # A slow client can lose the frame before the close.
+            outcome = closed.rcvd.code
+        assert outcome in (SHARE_REVOKED, 4401)
         assert time.monotonic() - opened_at < RECHECK_SECONDS
 
 
