@@ -55,7 +55,11 @@ class RunnerConsumer(SignedInConsumer):
         self._keeper: asyncio.StreamWriter | None = None
         self._settled = asyncio.Event()
         self._serving = asyncio.create_task(self._serve())
-        await self._settled.wait()  # So that input typed once it is open reaches this runner.
+        try:
+            await self._settled.wait()  # So that input typed once it is open reaches this runner.
+        except asyncio.CancelledError:  # The runner has left while its keeper was awaited.
+            await self.disconnect(None)
+            raise
 
     async def disconnect(self, code: int | None) -> None:
         self._serving.cancel()
