@@ -14,6 +14,7 @@ test-slow: MARKS := slow
 test test-slow: dev
 	@scripts/install_test_tools.sh
 	@scripts/install_desktop_test_tools.sh
+	@scripts/install_stack.sh
 	.venv/bin/pytest --numprocesses 3 --dist loadfile -m "$(MARKS)" $(ARGS)
 
 lint: dev

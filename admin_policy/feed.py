@@ -2,21 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
 from asgiref.sync import sync_to_async
 from django.conf import settings
-from django.db import DatabaseError
+from django.db import Error, connection, transaction
 from django.db.models import Max
 from django.utils import timezone
 
+from admin_policy import nudges
 from admin_policy.models import Change
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.05
 KEPT_FOR = timedelta(minutes=10)
 
 # Topics are the keys of cards and sessions, and these:
@@ -29,13 +29,20 @@ Listener = Callable[[set[str]], None]
 
 def announce(topic: str, *, to: int | None = None) -> None:
     """Tell one user's open pages, or everyone's."""
-    Change.objects.create(topic=topic, audience_id=to)
+    _add(topic, {to})
 
 
 def announce_owned(topic: str, *audience: int | None) -> None:
     """Tell those who can see something private. With shared tenancy, that is everyone."""
-    user_ids = {None} if settings.SHARED_TENANCY else set(filter(None, audience))
+    _add(topic, {None} if settings.SHARED_TENANCY else set(filter(None, audience)))
+
+
+@transaction.atomic(savepoint=False)
+def _add(topic: str, user_ids: Iterable[int | None]) -> None:
+    """Transactions take turns, so a reader never sees an id before a lower one."""
     Change.objects.bulk_create(Change(topic=topic, audience_id=each) for each in user_ids)
+    if settings.REDIS_URL:
+        transaction.on_commit(nudges.send)
 
 
 def prune() -> None:
@@ -67,12 +74,11 @@ class Tail:
                 self._task = None
 
     async def _follow(self, position: int) -> None:
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
+        async for _ in nudges.received():
             try:
                 changes = await sync_to_async(_changes_after)(position)
-            except DatabaseError:
-                logger.exception("Could not read the change feed")
+            except Error as error:
+                logger.warning("Could not read the change feed: %s", error)
                 continue
             if not changes:
                 continue
@@ -86,7 +92,11 @@ class Tail:
 
 def _changes_after(position: int) -> list[tuple[int, str, int | None]]:
     rows = Change.objects.filter(id__gt=position).order_by("id")
-    return list(rows.values_list("id", "topic", "audience"))
+    try:
+        return list(rows.values_list("id", "topic", "audience"))
+    except Error:
+        connection.close()  # Otherwise it is kept, since opening SQLite costs more than a poll.
+        raise
 
 
 tail = Tail()

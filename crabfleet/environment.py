@@ -7,9 +7,6 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from admin_policy.origins import is_loopback, origin_of
@@ -142,16 +139,3 @@ def preview_url(public_url: str) -> str:
     if site == site_of(urlsplit(public_url).hostname or ""):
         raise BadSetting(name, f"must be a separately registered domain, not part of {site}")
     return preview
-
-
-def storage(folder: Path) -> dict[str, Any]:
-    """For archives, recordings and checkpoints."""
-    name = "CRABFLEET_STORAGE_URL"
-    if not (bucket := text(name, pattern=r"s3://[\w.-]+(/\S*)?", expected="s3://bucket/prefix")):
-        options = {"location": folder, "allow_overwrite": True}
-        return {"BACKEND": "django.core.files.storage.FileSystemStorage", "OPTIONS": options}
-    if not find_spec("boto3"):
-        raise BadSetting(name, "needs Crabfleet to be installed with its s3 extra")
-    parts = urlsplit(bucket)
-    options = {"bucket_name": parts.netloc, "location": parts.path.strip("/")}
-    return {"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": options}

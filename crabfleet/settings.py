@@ -9,8 +9,8 @@ from csp.constants import NONE, SELF, UNSAFE_INLINE
 
 from admin_policy.datadir import DataDir
 from admin_policy.origins import is_loopback, origin_of
+from crabfleet import backing_settings, runtime_settings
 from crabfleet import environment as env
-from crabfleet import runtime_settings
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Repo] run.
 
@@ -37,6 +37,7 @@ DEV_LOGIN = env.flag("CRABFLEET_DEV_LOGIN_ENABLED")
 if DEV_LOGIN and PUBLIC_URL and not is_loopback(PUBLIC_URL):
     raise env.BadSetting("CRABFLEET_DEV_LOGIN_ENABLED", "cannot be on for a public address")
 ENCRYPTION_KEY = env.text("CRABBOX_TOKEN_ENCRYPTION_KEY") or DATA_DIR.secret("encryption-key")
+REDIS_URL = backing_settings.redis_url()
 REGISTRY_MIRRORS = env.urls_by_host("CRABFLEET_REGISTRY_MIRRORS")
 
 SSH_GATEWAY_TOKEN = env.key("CRABFLEET_SSH_GATEWAY_TOKEN") or DATA_DIR.secret("ssh-gateway-token")
@@ -161,32 +162,17 @@ TEMPLATES = [
     }
 ]
 
-DATABASES = {
-    "default": {
-        "ENGINE": "django.db.backends.sqlite3",
-        "NAME": DATA_DIR.root / "crabfleet.sqlite3",
-        "OPTIONS": {
-            # A transaction that takes the write lock at once can wait for it; one that takes it
-            # halfway fails instead.
-            "transaction_mode": "IMMEDIATE",
-            "timeout": 30,
-            "init_command": "PRAGMA journal_mode=WAL",
-        },
-    }
-}
+DATABASES = {"default": backing_settings.database(DATA_DIR)}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 CACHES = {
-    "default": {  # Shared between our processes.
-        "BACKEND": "django.core.cache.backends.filebased.FileBasedCache",
-        "LOCATION": DATA_DIR.root / "cache",
-    },
+    "default": backing_settings.shared_cache(DATA_DIR),
     "memory": {
         "BACKEND": "django.core.cache.backends.locmem.LocMemCache",
         "OPTIONS": {"MAX_ENTRIES": 2000},
     },
 }
 STORAGES = {
-    "default": env.storage(DATA_DIR.root / "archives"),
+    "default": backing_settings.storage(DATA_DIR.root / "archives"),
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 
@@ -244,13 +230,11 @@ ACCOUNT_USER_MODEL_USERNAME_FIELD = "login"
 
 # Celery
 
-CELERY_BROKER_URL = "filesystem://localhost"
-CELERY_BROKER_TRANSPORT = "crabfleet.broker:Transport"
-CELERY_BROKER_TRANSPORT_OPTIONS = {
-    "data_folder_in": str(DATA_DIR.folder("broker")),
-    "data_folder_out": str(DATA_DIR.folder("broker")),
-    "polling_interval": 0.05,
-}
+CELERY_BROKER_URL, CELERY_BROKER_TRANSPORT, CELERY_BROKER_TRANSPORT_OPTIONS = (
+    backing_settings.broker(DATA_DIR)
+)
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_TASK_PUBLISH_RETRY_POLICY = {"max_retries": 1}
 warnings.filterwarnings(
     "ignore", "You're running the worker with superuser"
 )  # Sandboxes never are.

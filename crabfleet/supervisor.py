@@ -60,7 +60,7 @@ def up(data: DataDir, port: int) -> None:
             find_bubblewrap()
         except NoSandbox as obstacle:
             say(f"{obstacle}\nSessions will wait until that is done; no restart is needed.\n")
-        manage(data, "migrate", "--verbosity=0", "--skip-checks")
+        manage(data, "prepare")
         _supervise(data, listener, ssh_listener)
 
 

@@ -62,7 +62,9 @@ def search(user: User, query: str) -> list[Hit]:
     """Each session's first mention of these words, in this order. The newest sessions first."""
     if len(query) > MAX_QUERY:
         raise BadInput(f"a search is longer than the limit of {MAX_QUERY} characters")
-    phrase = ChapterText.objects.filter(text__matches=f'"{" ".join(WORD.findall(query))}"')
+    if not (words := WORD.findall(query)):
+        return []
+    phrase = ChapterText.objects.filter(text__has_phrase=" ".join(words))
     chapters = Chapter.objects.filter(
         pk__in=phrase.values("pk"),
         session__in=Session.objects.watchable_by(user).filter(removed=False),

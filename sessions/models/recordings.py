@@ -27,7 +27,7 @@ class Chapter(models.Model):
 
 
 class ChapterText(models.Model):
-    """What a chapter shows, in a table of SQLite's full-text engine that a migration makes."""
+    """What a chapter shows, in an indexed table that a migration makes to suit the database."""
 
     chapter = models.OneToOneField(
         Chapter, models.CASCADE, primary_key=True, db_column="rowid", related_name="words"
@@ -42,13 +42,19 @@ class ChapterText(models.Model):
         return f"the text of {self.chapter}"
 
 
-class Matches(models.Lookup[str]):
-    lookup_name = "matches"
+class HasPhrase(models.Lookup[str]):
+    """These words in this order. They hold only letters and digits, with a space between."""
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[Any, ...]]:
+    lookup_name = "has_phrase"
+
+    def as_sqlite(self, compiler: Any, connection: Any) -> tuple[str, list[str]]:
         column, _ = self.process_lhs(compiler, connection)
-        query, parameters = self.process_rhs(compiler, connection)
-        return f"{column} MATCH {query}", tuple(parameters)
+        return f"{column} MATCH %s", [f'"{self.rhs}"']
+
+    def as_postgresql(self, compiler: Any, connection: Any) -> tuple[str, list[str]]:
+        column, _ = self.process_lhs(compiler, connection)
+        gap = "[^[:alnum:]]"
+        return f"{column} ~* %s", [f"(^|{gap}){self.rhs.replace(' ', gap + '+')}({gap}|$)"]
 
 
-ChapterText._meta.get_field("text").register_lookup(Matches)
+ChapterText._meta.get_field("text").register_lookup(HasPhrase)

@@ -8,6 +8,9 @@ PRODUCT_PREFIXES = (
     "GITHUB_",
     "GEMINI_",
     "GOOGLE_",
+    "AWS_",
+    "DATABASE_URL",
+    "REDIS_URL",
 )
 PASSED_ON = ("PATH", "LANG", "SSL_CERT_FILE", "SSL_CERT_DIR")
 

@@ -4,15 +4,18 @@ import copy
 import gzip
 import re
 import signal
+import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
 import psutil
+import psycopg
 
 from tests.support.environment import clean_environment
+from tests.support.stack import chosen_stack, files_in_bucket, new_deployment
 from tests.support.terminal import EVENT, Terminal
 from tests.support.waiting import until
 
@@ -34,6 +37,8 @@ class Server:
         self.program = program
         self.as_user = {"user": user, "group": user, "extra_groups": []} if user else {}
         self.environment = clean_environment(HOME=str(self.home), CRABFLEET_SSH_ADDR="off")
+        if (stack := chosen_stack()) and "DATABASE_URL" not in environment:
+            self.environment |= new_deployment(stack)
         self.environment |= environment
         self.port = port
         self.process = None
@@ -106,6 +111,23 @@ class Server:
                 content = gzip.decompress(content) if path.suffix == ".gz" else content
                 found += [path for secret in secrets if secret.encode() in content]
         return found
+
+    def in_database(self, statement):
+        if url := self.environment.get("DATABASE_URL"):
+            database = psycopg.connect(url)
+        else:
+            database = sqlite3.connect(self.data / "crabfleet.sqlite3", timeout=30)
+        with closing(database), database:
+            cursor = database.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
+    def stored(self, folder):
+        """The files in this folder of storage, by their names within it."""
+        if "AWS_ENDPOINT_URL" in self.environment:
+            return files_in_bucket(self.environment, folder)
+        root = self.data / "archives" / folder
+        files = [path for path in root.rglob("*") if path.is_file()]
+        return {str(path.relative_to(root)): path.read_bytes() for path in files}
 
     def interrupt(self):
         self.process.send_signal(signal.SIGINT)

@@ -1,6 +1,3 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
 from playwright.sync_api import expect
 
@@ -28,9 +25,8 @@ def test_five_sessions_share_one_central_refresh(page, tmp_path, model, source):
         for pause in pauses:
             pause.wait()
 
-        with closing(sqlite3.connect(server.data / "crabfleet.sqlite3")) as database, database:
-            past = "refresh_at = '2020-01-01 00:00:00', expires_at = '2020-01-01 00:05:00'"
-            database.execute(f"UPDATE fleet_sessions_chatgptplan SET {past}")
+        past = "refresh_at = '2020-01-01 00:00:00', expires_at = '2020-01-01 00:05:00'"
+        server.in_database(f"UPDATE fleet_sessions_chatgptplan SET {past}")
         for pause in pauses:
             pause.release()
         cards = [server.settled(key) for key in keys]

@@ -59,10 +59,8 @@ def test_no_real_key_is_in_a_working_agents_files_or_processes(server, source, m
     assert added["placeholders"] > 0  # So the search does see into processes.
     assert not [secret for secret in secrets if secret in outside]
     session = server.card(key)["run"]["sessionId"]
-    until(
-        lambda: list(server.data.glob(f"archives/sessions/{session}/summary.json")), "its archive"
-    )
-    assert list(server.data.glob(f"archives/sessions/{session}/recording/*.gz"))
+    until(lambda: "summary.json" in server.stored(f"sessions/{session}"), "its archive")
+    assert server.stored(f"sessions/{session}/recording")
     assert server.files_holding(KEY, TOKEN) == []
 
 

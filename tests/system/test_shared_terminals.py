@@ -2,9 +2,7 @@
 
 import json
 import re
-import sqlite3
 import time
-from contextlib import closing
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -18,14 +16,14 @@ from tests.support.server import Server
 from tests.support.terminal import ERROR, EVENT, GRANTED, RESIZE, REVOKED, Terminal, u32
 
 COUNT_QUERIES = """
-import sqlite3.dbapi2 as driver, sys
-def connect(*arguments, connect=driver.connect, **options):
-    log = open({log!r}, "ab", buffering=0)
-    database = connect(*arguments, **options)
-    database.set_trace_callback(lambda statement: log.write(b"."))
-    return database
+import sys
 if "crabfleet.webserver" in sys.orig_argv:
-    driver.connect = connect
+    from django.db.backends.utils import CursorWrapper
+    log = open({log!r}, "ab", buffering=0)
+    def execute(*arguments, execute=CursorWrapper.execute):
+        log.write(b".")
+        return execute(*arguments)
+    CursorWrapper.execute = execute
 """
 SHARE_REVOKED = (ERROR, {"error": "terminal share revoked"})
 
@@ -47,14 +45,6 @@ def link_query(server, session):
     return f"?shareSession={session}&{url.partition('?')[2]}"
 
 
-def in_database(server, statement):
-    with (
-        closing(sqlite3.connect(server.data / "crabfleet.sqlite3", timeout=30)) as database,
-        database,
-    ):
-        database.execute(statement)
-
-
 def next_of(terminal, kind, **wanted):
     while True:
         found, content = terminal.reply()
@@ -72,8 +62,9 @@ def test_every_socket_row_of_the_access_table_holds(server, repo):
     publish(owner, session)
     # No address range is allowed, so its socket opens and dials nothing.
     columns = "id, owner_id, name, address, mac, wake_address, wakes_when_opened"
-    row = "9000, id, 'x', '127.0.0.1:1', '', '', 0 FROM admin_policy_user WHERE login = 'owner'"
-    in_database(server, f"INSERT INTO relays_saveddesktop ({columns}) SELECT {row}")
+    row = "9000, id, 'x', '127.0.0.1:1', '', '', false FROM admin_policy_user"
+    row += " WHERE login = 'owner'"
+    server.in_database(f"INSERT INTO relays_saveddesktop ({columns}) SELECT {row}")
     for login, role in {
         "controller": "controller",
         "viewer": "viewer",
@@ -81,8 +72,7 @@ def test_every_socket_row_of_the_access_table_holds(server, repo):
     }.items():
         grant(owner, session, login, role)
     lapsed = "SELECT id FROM admin_policy_user WHERE login = 'lapsed'"
-    in_database(
-        server,
+    server.in_database(
         f"UPDATE fleet_sessions_grant SET expires_at = '2020-01-01' WHERE user_id = ({lapsed})",
     )
     link = link_query(owner, session)
@@ -181,7 +171,7 @@ def test_a_grant_that_runs_out_closes_the_terminal(server, shell):
     with guest.terminal(shell.session) as watching:
         watching.subscribe()
 
-        in_database(server, "UPDATE fleet_sessions_grant SET expires_at = '2020-01-01'")
+        server.in_database("UPDATE fleet_sessions_grant SET expires_at = '2020-01-01'")
 
         assert watching.reply() == SHARE_REVOKED
 

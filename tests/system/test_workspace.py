@@ -1,6 +1,7 @@
 """Checkpoints, diagnostics, pasted files and clean-up, on a sandbox that is in use."""
 
 import json
+from functools import partial
 
 from playwright.sync_api import expect
 
@@ -118,12 +119,12 @@ def test_a_transcript_is_live_and_its_archive_is_final_until_it_is_cleaned_up(se
         assert "said-42" in server.transcript(spent.session)
     keys = [spent.session, unpushed.session]
     server.stop_everything()
-    folder = server.data / "archives/sessions" / spent.session
-    until(lambda: '"stopped"' in "".join(p.read_text() for p in folder.glob("summary.json")), "it")
+    stored = partial(server.stored, f"sessions/{spent.session}")
+    until(lambda: b'"stopped"' in stored().get("summary.json", b""), "its final archive")
 
-    events = [json.loads(line) for line in (folder / "events.ndjson").read_text().splitlines()]
+    events = [json.loads(line) for line in stored()["events.ndjson"].splitlines()]
     assert [events[0]["message"], events[-1]["message"]] == ["session created", "session stopped"]
-    assert "said-42" in (folder / "transcript.md").read_text()
+    assert b"said-42" in stored()["transcript.md"]
     assert server.session(spent.session)["logArchive"]["eventCount"] == len(events)
 
     reply = server.call("POST", "/api/interactive-sessions/cleanup", ids=keys)
@@ -131,7 +132,7 @@ def test_a_transcript_is_live_and_its_archive_is_final_until_it_is_cleaned_up(se
     assert (reply["removedIds"], list(reply["kept"])) == ([spent.session], [unpushed.session])
     assert server.api.get(f"/api/interactive-sessions/{spent.session}").status_code == 404
     until(lambda: not list(server.data.glob("workspaces/*/home/spent-mark")), "its workspace to go")
-    assert [path for path in folder.rglob("*") if path.is_file()] == []
+    assert stored() == {}
     assert list(server.data.glob("workspaces/*/checkout/work.txt"))
 
 

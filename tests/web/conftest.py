@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import uuid
 import zlib
 
 import pytest
@@ -14,6 +15,7 @@ from sessions import host_client
 from sessions.wire.job import Outcome, Status
 from sessions.wire.orders import ChangedFile, Changes, Report, Result
 from tests.support import services
+from tests.support.stack import chosen_stack
 
 
 class JsonClient(Client):
@@ -100,7 +102,8 @@ def _deployment(db, settings, tmp_path, monkeypatch):
     settings.GITHUB_CLIENT_ID = "client"
     settings.OPENCLAW_TOKEN, settings.MULTICODEX_TOKEN = services.OPENCLAW, services.MULTICODEX
     settings.PROVISION_TOKEN = services.PROVISION
-    archives = {**settings.STORAGES["default"]["OPTIONS"], "location": tmp_path / "archives"}
+    place = uuid.uuid4().hex if chosen_stack() else tmp_path / "archives"
+    archives = {**settings.STORAGES["default"]["OPTIONS"], "location": place}
     settings.STORAGES = settings.STORAGES | {
         "default": settings.STORAGES["default"] | {"OPTIONS": archives}
     }

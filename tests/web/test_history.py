@@ -10,7 +10,7 @@ from django.utils import timezone
 from moto import mock_aws
 
 from cards.models import Card, Lane
-from crabfleet import environment, tasks
+from crabfleet import backing_settings, tasks
 from sessions import archive, cleanup, reconciling
 from sessions.actions import log_event
 from sessions.models import Archive, Chapter, Checkpoint, SavedWork, Session, Usage, Workspace
@@ -72,9 +72,10 @@ def test_an_archive_is_refreshed_while_live_and_made_final_once(owner, host, rep
 
 def test_history_can_be_kept_in_a_bucket(settings, monkeypatch, owner, ended, discarded):
     monkeypatch.setenv("CRABFLEET_STORAGE_URL", "s3://fleet/history/")
+    monkeypatch.delenv("AWS_ENDPOINT_URL", raising=False)
     with mock_aws():
         bucket = boto3.resource("s3", region_name="us-east-1").create_bucket(Bucket="fleet")
-        settings.STORAGES = settings.STORAGES | {"default": environment.storage(None)}
+        settings.STORAGES = settings.STORAGES | {"default": backing_settings.storage(None)}
         session = ended(31)
 
         assert f"history/sessions/{session}/events.ndjson" in [

@@ -1,0 +1,49 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError, call_command
+from django.db import OperationalError, connection
+
+from admin_policy.models import User
+
+PREPARING = 0x63726163
+
+
+class Command(BaseCommand):
+    help = "Brings the database up to date. `crabfleet up` runs this first."
+    requires_system_checks = []
+
+    def handle(self, **options: Any) -> None:
+        with _alone():
+            tables = set(connection.introspection.table_names())
+            if _is_anothers(tables):
+                raise CommandError(
+                    "DATABASE_URL names a database that holds another program's tables. "
+                    "Unset it, or give Crabfleet an empty database of its own."
+                )
+            call_command("migrate", verbosity=0, skip_checks=True)
+            call_command("createcachetable", verbosity=0, skip_checks=True)
+
+
+def _is_anothers(tables: set[str]) -> bool:
+    """A first migration that was cut short leaves only Django's own."""
+    others = {name for name in tables if not name.startswith(("django_", "auth_"))}
+    return bool(others) and User._meta.db_table not in tables
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    """Several machines may start at once."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    connection.settings_dict["OPTIONS"].pop("pool")  # A pool hides why it cannot connect.
+    try:
+        connection.ensure_connection()
+    except OperationalError as error:
+        cause = str(error).splitlines()[0]
+        raise CommandError(f"Cannot reach the database in DATABASE_URL: {cause}") from error
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [PREPARING])
+    yield

@@ -1,0 +1,1 @@
+"""Our database back end for PostgreSQL."""

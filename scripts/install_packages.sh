@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that are named, if any are.
+set -euo pipefail
+
+[ $# -gt 0 ] || exit 0
+if ! command -v apt-get >/dev/null; then
+  echo "The tests need these; install them with your package manager: $*" >&2
+  exit 1
+fi
+sudo=$([ "$(id -u)" -eq 0 ] || echo sudo)
+echo "Installing what the tests need: $*"
+$sudo apt-get update -qq
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
