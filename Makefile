@@ -2,20 +2,22 @@ PYTHON ?= python3
 UV := .tools/uv
 SYNC := $(UV) sync --frozen --inexact --quiet --python $(PYTHON)
 
-.PHONY: run test test-slow lint bench bench-board bench-modes bench-recordings bench-runner bench-shell dev
+.PHONY: run test test-slow test-scaled test-fleet lint bench bench-board bench-modes bench-recordings bench-runner bench-shell dev
 
 run: $(UV)
 	@echo "Installing Crabfleet into .venv (the first time downloads about 200 MB)"
 	@$(SYNC) --no-dev
 	@exec .venv/bin/crabfleet up $(ARGS)
 
-test: MARKS := not slow
+test test-scaled: MARKS := not slow and not fleet
 test-slow: MARKS := slow
-test test-slow: dev
+test-fleet: MARKS := fleet
+test-scaled: ON_STACK := .venv/bin/python -m tests.support.stack
+test test-slow test-scaled test-fleet: dev
 	@scripts/install_test_tools.sh
 	@scripts/install_desktop_test_tools.sh
 	@scripts/install_stack.sh
-	.venv/bin/pytest --numprocesses 3 --dist loadfile -m "$(MARKS)" $(ARGS)
+	$(ON_STACK) .venv/bin/pytest --numprocesses 3 --dist loadfile -m "$(MARKS)" $(ARGS)
 
 lint: dev
 	.venv/bin/ruff check .

@@ -3,6 +3,7 @@
 import os
 import secrets
 import tempfile
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Self
 
 DATA_DIR_VARIABLE = "CRABFLEET_DATA_DIR"
 LOCAL_PREFIX = "crab_local_"
+ADDRESS_VARIABLE = "CRABFLEET_MACHINE_ADDRESS"
 BOOTSTRAP_VARIABLE = "CRABBOX_BOOTSTRAP_TOKEN"
 
 
@@ -54,6 +56,9 @@ class DataDir:
 
     def replace_secret(self, name: str, value: str) -> None:
         write_atomically(self.folder("secrets") / name, value.encode())
+
+    def machine_id(self) -> uuid.UUID:
+        return uuid.uuid5(uuid.NAMESPACE_OID, self.secret("machine-id"))
 
     def local_token(self) -> str:
         """For the command line on the server's own machine."""

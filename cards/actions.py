@@ -21,6 +21,7 @@ from cards.modes.base import Said
 from cards.modes.catalogue import mode_of
 from cards.workflows import library, splitting
 from sessions import actions as session_actions
+from sessions import moving
 
 ENDS_RUN_AS = {
     Lane.TODO: RunStatus.CANCELED,
@@ -195,6 +196,17 @@ def hand_back(card: Card, ask: Ask) -> None:
     log_event(card, f"handed back: {message}" if message else "handed back", actor=ask.actor)
 
 
+def relocate(card: Card, ask: Ask) -> None:
+    """Go on from the last saved work, without waiting for a machine that is lost."""
+    on_lost = card.runs.filter(session__workspace__machine__is_lost=True)
+    stranded = {run.workspace_id: run.session for run in on_lost if run.session}
+    if not stranded:
+        raise BadInput("only work on an unreachable machine can be moved")
+    log_event(card, "moved to another machine", actor=ask.actor)
+    for session in stranded.values():
+        moving.give_up(session, actor=ask.actor)
+
+
 def move(card: Card, ask: Ask) -> None:
     """Entering Running starts the card. No move ever pushes or merges."""
     _move(card, Lane(clean_choice(ask.lane, "lane", Lane.values)), ask)
@@ -245,6 +257,7 @@ ACTIONS: dict[str, Callable[[Card, Ask], None]] = {
     "withdraw": withdraw,
     "takeover": take_over,
     "hand_back": hand_back,
+    "relocate": relocate,
     "move": move,
     "advance": advance,
     "archive": archive,

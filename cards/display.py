@@ -2,7 +2,7 @@ from typing import Literal
 
 from admin_policy.pages import Standing
 from cards.models import Card, Delivery, Lane, ModeRun, Run, RunStatus
-from sessions.display import PHASES
+from sessions.display import PHASES, UNREACHABLE
 
 RUN_STANDINGS = {
     RunStatus.QUEUED: Standing("Queued", "waiting"),
@@ -25,6 +25,8 @@ MODE_TONES: dict[str, Literal["bad", "ended"]] = {
 
 
 def run_standing(run: Run) -> Standing:
+    if run.is_active and run.session and run.session.unreachable:
+        return UNREACHABLE
     if run.is_active and run.session and run.session.control_requested_by_id:
         return Standing("Control asked", "needs-you")
     if run.status == RunStatus.QUEUED and run.waiting_for:

@@ -24,7 +24,6 @@ SIGNATURES = {
 }
 
 
-@transaction.atomic
 def attach(card: Card, content: bytes, *, actor: User) -> CardImage:
     if len(content) > MAX_BYTES:
         raise TooLarge(f"an image is larger than the limit of {MAX_BYTES >> 20} MiB")
@@ -33,11 +32,13 @@ def attach(card: Card, content: bytes, *, actor: User) -> CardImage:
     )
     if kind is None:
         raise BadInput("an image must be a PNG, JPEG, GIF or WebP file")
-    if card.images.count() >= MAX_IMAGES:
-        raise BadInput(f"a card takes at most {MAX_IMAGES} images")
     name = default_storage.save(f"images/{uuid.uuid4().hex}.{kind}", ContentFile(content))
-    log_event(card, "image added", actor=actor)
-    return card.images.create(stored_as=name)
+    with transaction.atomic():
+        if card.images.count() < MAX_IMAGES:
+            log_event(card, "image added", actor=actor)
+            return card.images.create(stored_as=name)
+    default_storage.delete(name)
+    raise BadInput(f"a card takes at most {MAX_IMAGES} images")
 
 
 def find(card: Card, number: int) -> CardImage:

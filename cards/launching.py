@@ -12,6 +12,7 @@ from admin_policy.text import headline, one_line
 from cards.models import Card, Run, RunStatus
 from cards.modes.options import OWN_SEAT
 from sessions import actions as session_actions
+from sessions import moving
 from sessions.agents import AGENTS
 from sessions.models import Backend, Runtime, Session, Workflow, Workspace
 from sessions.runtimes.choosing import backend_for, obstacle_to_runtime
@@ -76,7 +77,9 @@ def open_session(card: Card) -> None:
     agent, model = agent_for(card)
 
     def prompt(*, is_first: bool) -> str:
-        return "\n\n".join(filter(None, [card.prompt if is_first else "", run.message]))
+        said = card.runs.filter(workspace=run.workspace, step=0).order_by("pk")
+        so_far = [card.prompt, *said.values_list("message", flat=True)] if is_first else []
+        return "\n\n".join(filter(None, dict.fromkeys([*so_far, run.message])))
 
     session = Session(
         agent=agent,
@@ -91,6 +94,7 @@ def open_session(card: Card) -> None:
 def begin_session(card: Card, run: Run, session: Session, prompt: Prompt, subject: str) -> None:
     workspace = run.workspace
     assert workspace
+    moving.leave_if_drained(workspace)
     if workspace.sessions.order_by("id").values_list("agent", flat=True).last() != session.agent:
         workspace.thread_id = ""  # One agent cannot continue another's conversation.
         workspace.save(update_fields=["thread_id"])

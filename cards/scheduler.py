@@ -20,7 +20,7 @@ from cards.models import AT_WORK, Card, Lane, Run, RunStatus
 from cards.workflows.library import Template
 from sessions import spending
 from sessions.actions import stop_session
-from sessions.models import Session, Usage, Workflow
+from sessions.models import Machine, Session, Usage, Workflow
 
 STALL_AFTER = timedelta(minutes=5)
 SOONEST_STALL = timedelta(minutes=1)  # Heartbeats come every ten seconds.
@@ -47,7 +47,8 @@ def queue_run(
     previous = card.run
     workspace = previous.workspace if previous and continues else None
     # With nothing saved and nothing said, there is nothing to continue.
-    if workspace and not (card.work or workspace.thread_id or workspace.is_in_use()):
+    has_past = workspace and (card.work or workspace.thread_id or workspace.moves)
+    if workspace and not (has_past or workspace.is_in_use()):
         workspace = None
     if workspace and workspace.removal:
         log_event(card, "its earlier workspace is past its date, so the agent starts afresh")
@@ -251,11 +252,11 @@ def pause_run(card: Card, reason: str, until: datetime | None = None) -> None:
 
 
 def settle_stalls(awake_since: datetime) -> None:
-    """Needs no lock. Nobody was listening before `awake_since`, so that time does not count."""
+    """Needs no lock. Time before `awake_since`, or while a machine is silent, does not count."""
     now = timezone.now()
     silent = Run.objects.filter(
         status=RunStatus.RUNNING, operator="", session__heartbeat_at__lt=now - SOONEST_STALL
-    )
+    ).exclude(session__machine__in=Machine.objects.silent())
     for run_id, card_id in list(silent.values_list("id", "card")):
         with transaction.atomic():
             card = lock_card(card_id)
@@ -264,7 +265,9 @@ def settle_stalls(awake_since: datetime) -> None:
                 max(timedelta(milliseconds=stall_ms), SOONEST_STALL) if stall_ms else STALL_AFTER
             )
             run = silent.filter(pk=run_id).first()
-            if not run or now - max(run.heartbeat_at, awake_since) <= patience:
+            machine = run and run.session and run.session.machine
+            heard_since = (machine and machine.heard_since) or awake_since
+            if not run or now - max(run.heartbeat_at, awake_since, heard_since) <= patience:
                 continue
             if run.step:
                 turn_stalled.send(Card, card=card, run=run)

@@ -75,6 +75,7 @@ def _from_sessions(user: User) -> list[Item]:
         Q(activity__in=["needs_input", "paused"])
         | Q(quiet=True)
         | Q(expiring=True)
+        | Q(unreachable=True)
         | ~Q(control_requested_by=None)
     )
     waiting |= Q(status=Status.PENDING_ADAPTER)

@@ -9,9 +9,15 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from storages.backends.s3 import S3Storage
 
+from admin_policy.errors import Unavailable
+
 IMPATIENT = Config(
     connect_timeout=3, read_timeout=15, retries={"total_max_attempts": 2}, max_pool_connections=32
 )
+
+
+class StorageFailure(Unavailable, OSError):
+    pass
 
 
 @contextmanager
@@ -19,7 +25,7 @@ def failing_as_a_disk() -> Iterator[None]:
     try:
         yield
     except (BotoCoreError, ClientError) as error:
-        raise OSError(f"storage failed: {error}") from error
+        raise StorageFailure("storage is not answering; try again in a moment") from error
 
 
 class Storage(S3Storage):

@@ -9,7 +9,7 @@ from csp.constants import NONE, SELF, UNSAFE_INLINE
 
 from admin_policy.datadir import DataDir
 from admin_policy.origins import is_loopback, origin_of
-from crabfleet import backing_settings, runtime_settings
+from crabfleet import backing_settings, machine_settings, runtime_settings
 from crabfleet import environment as env
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Repo] run.
@@ -38,6 +38,11 @@ if DEV_LOGIN and PUBLIC_URL and not is_loopback(PUBLIC_URL):
     raise env.BadSetting("CRABFLEET_DEV_LOGIN_ENABLED", "cannot be on for a public address")
 ENCRYPTION_KEY = env.text("CRABBOX_TOKEN_ENCRYPTION_KEY") or DATA_DIR.secret("encryption-key")
 REDIS_URL = backing_settings.redis_url()
+MACHINE_ID = DATA_DIR.machine_id()
+MACHINE_NAME = machine_settings.name()
+MACHINE_ADDRESS = machine_settings.address()
+RUNS_SANDBOXES = machine_settings.runs_sandboxes()
+SHARED_VARIABLES = machine_settings.shared_variables() if MACHINE_ADDRESS else {}
 REGISTRY_MIRRORS = env.urls_by_host("CRABFLEET_REGISTRY_MIRRORS")
 
 SSH_GATEWAY_TOKEN = env.key("CRABFLEET_SSH_GATEWAY_TOKEN") or DATA_DIR.secret("ssh-gateway-token")
@@ -238,6 +243,7 @@ CELERY_TASK_PUBLISH_RETRY_POLICY = {"max_retries": 1}
 warnings.filterwarnings(
     "ignore", "You're running the worker with superuser"
 )  # Sandboxes never are.
+CELERY_TASK_DEFAULT_QUEUE = "celery"
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False

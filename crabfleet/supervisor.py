@@ -1,4 +1,4 @@
-"""`crabfleet up` and `crabfleet down`. Imports no Django: it only runs processes that do."""
+"""`crabfleet up`, `join` and `down`. Imports no Django: it only runs processes that do."""
 
 import asyncio
 import errno
@@ -11,12 +11,12 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from urllib.parse import quote
 
-from admin_policy.datadir import BOOTSTRAP_VARIABLE, DataDir
-from crabfleet import environment
+from admin_policy.datadir import ADDRESS_VARIABLE, BOOTSTRAP_VARIABLE, DataDir
+from crabfleet import environment, machine_settings
 from crabfleet.client.errors import Failure, Misuse
 from crabfleet.platforms import CannotRun, require_linux
 from crabfleet.processes import Child, python, stop_children, stop_lock_holder
@@ -38,30 +38,72 @@ def say(message: str) -> None:
 
 
 def up(data: DataDir, port: int) -> None:
+    public_url = _check_before_start(data)
+    with _listen(port) as listener, _listen_for_ssh() as ssh_listener:
+        _prepare(data, public_url or f"http://127.0.0.1:{listener.getsockname()[1]}")
+        held = listener.fileno()
+        webs = [
+            Child(data, f"web{number or ''}", _web(held, for_host=number == 0), (held,))
+            for number in range(machine_settings.web_processes())
+        ]
+        ours = [*webs, _worker(data, "celery"), Child(data, "beat", [*CELERY, "beat"])]
+        if ssh_listener:
+            held = ssh_listener.fileno()
+            command = ["ssh-gateway", f"--data-dir={data.root}", f"--listener-fd={held}"]
+            ours.insert(0, Child(data, "ssh", ["crabfleet.cli", *command], (held,)))
+        _supervise(data, ours, lambda: _welcome(data, ssh_listener))
+
+
+def join(data: DataDir) -> None:
+    """Its web process serves only its own host, so no order or report crosses the network."""
+    _prepare(data, _check_before_start(data), "--joining")
+    ours = [Child(data, "web", _web(None, for_host=True)), _worker(data)]
+    name = f"{machine_settings.name()}, at {machine_settings.address()}"
+    _supervise(data, ours, lambda: say(f"This machine has joined the fleet as {name}."))
+
+
+def _check_before_start(data: DataDir) -> str:
+    """Returns the public address."""
     require_linux()
     if shutil.which("git") is None:
         raise CannotRun("Crabfleet needs git. Install it with your package manager.")
+    _refuse_second(data)
     try:
-        public_url = environment.public_url()
+        os.environ[ADDRESS_VARIABLE] = machine_settings.address()
+        machine_settings.web_processes()
+        return environment.public_url()
     except environment.BadSetting as error:
         raise CannotRun(error) from error
-    _refuse_second(data)
-    with _listen(port) as listener, _listen_for_ssh() as ssh_listener:
-        lock = unix.try_lock(_create(data).run_file("up.lock"))
-        if lock is None:
-            raise CannotRun(f"Crabfleet is already starting or stopping on {data.root}.")
-        unix.sign_lock(lock)
-        data.run_file("url").write_text(
-            public_url or f"http://127.0.0.1:{listener.getsockname()[1]}"
-        )
-        if chosen := os.environ.get(BOOTSTRAP_VARIABLE, "").strip():
-            data.replace_secret("bootstrap-token", chosen)
-        try:
+
+
+def _prepare(data: DataDir, url: str, *options: str) -> None:
+    lock = unix.try_lock(_create(data).run_file("up.lock"))
+    if lock is None:
+        raise CannotRun(f"Crabfleet is already starting or stopping on {data.root}.")
+    unix.sign_lock(lock)
+    data.run_file("url").write_text(url)
+    if chosen := os.environ.get(BOOTSTRAP_VARIABLE, "").strip():
+        data.replace_secret("bootstrap-token", chosen)
+    try:
+        if machine_settings.runs_sandboxes():
             find_bubblewrap()
-        except NoSandbox as obstacle:
-            say(f"{obstacle}\nSessions will wait until that is done; no restart is needed.\n")
-        manage(data, "prepare")
-        _supervise(data, listener, ssh_listener)
+    except NoSandbox as obstacle:
+        say(f"{obstacle}\nSessions will wait until that is done; no restart is needed.\n")
+    if notice := manage(data, "prepare", *options):
+        say(notice)
+
+
+def _web(listener: int | None, *, for_host: bool) -> list[str]:
+    public = [] if listener is None else [f"--listener={listener}"]
+    return ["crabfleet.webserver", *public, *(["--for-host"] if for_host else [])]
+
+
+def _worker(data: DataDir, *shared_queues: str) -> Child:
+    own = [data.machine_id().hex] if machine_settings.address() else []
+    queues = f"--queues={','.join([*shared_queues, *own])}"
+    return Child(
+        data, "worker", [*CELERY, "worker", queues, "--without-heartbeat", *WORKER_OPTIONS]
+    )
 
 
 def down(data: DataDir) -> None:
@@ -178,19 +220,33 @@ def manage(data: DataDir, *arguments: str) -> str:
     return done.stdout
 
 
-def _supervise(data: DataDir, listener: socket.socket, ssh_listener: socket.socket | None) -> None:
+def _welcome(data: DataDir, ssh_listener: socket.socket | None) -> None:
+    say(f"Crabfleet is running, with its data in {data.root}\n")
+    say(f"Sign in: {sign_in_link(data)}\n")
+    if ssh_listener:
+        say(f"To work over SSH, link your key: {addresses.link_command(ssh_listener)}\n")
+    if environment.trusted_proxy():
+        name_owner = f"{_command(data, 'allow')} YOU --role owner"
+        say(f"Through the trusted proxy, no token is used. Name an owner with:\n{name_owner}\n")
+
+
+def _require_own_address() -> None:
+    if address := machine_settings.address():
+        host, _, port = address.rpartition(":")
+        family = socket.AF_INET6 if "[" in host else socket.AF_INET
+        try:
+            socket.create_server((host.strip("[]"), int(port)), family=family).close()
+        except OSError as error:
+            raise CannotRun(f"Cannot listen at {address}: {error.strerror}.") from error
+
+
+def _supervise(data: DataDir, ours: list[Child], announce: Callable[[], None]) -> None:
     files = HostFiles(data)
     stop_lock_holder(files.lock)  # One left by an earlier `up` may run older code.
-    files.web_socket.unlink(missing_ok=True)
+    _require_own_address()
+    for stale in [files.web_socket, *data.folder("run").glob("relay-*.sock")]:
+        stale.unlink(missing_ok=True)
     host = Child(data, "host", ["sessions.host"], outlives_us=True)
-    web = Child(data, "web", ["crabfleet.webserver", str(listener.fileno())], (listener.fileno(),))
-    worker = Child(data, "worker", [*CELERY, "worker", "--without-heartbeat", *WORKER_OPTIONS])
-    beat = Child(data, "beat", [*CELERY, "beat"])
-    ours = [web, worker, beat]
-    if ssh_listener:
-        held = ssh_listener.fileno()
-        command = ["ssh-gateway", f"--data-dir={data.root}", f"--listener-fd={held}"]
-        ours.insert(0, Child(data, "ssh", ["crabfleet.cli", *command], (held,)))
 
     signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake)
@@ -203,16 +259,7 @@ def _supervise(data: DataDir, listener: socket.socket, ssh_listener: socket.sock
                 say(news)
         if not ready and files.web_socket.exists():
             ready = True
-            say(f"Crabfleet is running, with its data in {data.root}\n")
-            say(f"Sign in: {sign_in_link(data)}\n")
-            if ssh_listener:
-                say(f"To work over SSH, link your key: {addresses.link_command(ssh_listener)}\n")
-            if environment.trusted_proxy():
-                name_owner = f"{_command(data, 'allow')} YOU --role owner"
-                say(
-                    f"Through the trusted proxy, no token is used. Name an owner with:\n"
-                    f"{name_owner}\n"
-                )
+            announce()
         waiting = not ready or any(child.process is None for child in (host, *ours))
         signalled, _, _ = select.select([signals], [], [], 0.05 if waiting else None)
         if signalled and set(os.read(signals, 256)) & set(STOP_SIGNALS):

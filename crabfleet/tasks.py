@@ -17,7 +17,7 @@ from cards.models import Card, Delivery, Lane, Run, RunStatus
 from cards.modes import retention
 from crabfleet import inbox
 from relays.models import PreviewPass
-from sessions import archive, cleanup, reconciling
+from sessions import archive, cleanup, machines, reconciling
 from sessions.models import Session
 from sessions.runtimes.actions.work import note_silent_runners
 from sessions.runtimes.adapter.lifecycle import advance_those_due
@@ -55,6 +55,7 @@ def apply_retention() -> None:
 @shared_task
 def tick() -> None:
     """Every few seconds, whatever has come due."""
+    machines.note_lost_machines()
     poll_deliveries()
     advance_those_due()
     if Run.objects.filter(status=RunStatus.QUEUED, not_before__lte=timezone.now()).exists():

@@ -21,9 +21,8 @@ from relays.previews.passes import open_preview
 from relays.provisioned import ProvisionedTerminalConsumer
 from relays.runner import RunnerConsumer
 from relays.terminal import TerminalConsumer
-from sessions import agent_views, recording_views, workspace_views
+from sessions import agent_views, internal_api, recording_views, workspace_views
 from sessions import views as sessions
-from sessions.internal_api import session_for_host
 
 RUNNER_SOCKET = "api/agent/interactive-sessions/<key>/runner-pty"
 PROVISION_SOCKET = "api/provision/interactive/<path:own_id>/pty"
@@ -104,7 +103,9 @@ urlpatterns = [
     *(path(route, needs_upgrade, name=name) for route, name, _ in desktops.SOCKETS),
     path("api/github/webhook", github_webhook),
     path("api/", api.urls),
-    path("internal/sessions/<key>", session_for_host),
+    path("internal/sessions/<key>", internal_api.session_for_host),
+    path("internal/sessions/<key>/copy", internal_api.copy_for_host),
+    path("internal/heartbeat", internal_api.heartbeat),
 ]
 
 websocket_urlpatterns = [

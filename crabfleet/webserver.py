@@ -4,9 +4,9 @@ Stock daphne buffers without limit for a client that stops reading, stores a req
 size before Django sees it, and can refuse a WebSocket only with a bare 403.
 """
 
+import argparse
 import asyncio
 import gc
-import sys
 import time
 from functools import partial
 from http import HTTPStatus
@@ -230,15 +230,22 @@ class StreamServer(Server):
         return inbox
 
 
-def main(listener: str) -> None:
+def main() -> None:
     from crabfleet.asgi import application
 
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--listener", help="the descriptor of the public port")
+    parser.add_argument("--for-host", action="store_true", help="also serve this machine's host")
+    options = parser.parse_args()
     gc.freeze()  # Otherwise every full collection walks all of Django, and stalls each terminal.
+    endpoints = [f"fd:fileno={options.listener}"] if options.listener else []
     internal = HostFiles(DataDir.locate()).web_socket
-    internal.unlink(missing_ok=True)
     with short_address(internal) as address:
-        StreamServer(application, [f"fd:fileno={listener}", f"unix:{address}:lockfile=0"]).run()
+        if options.for_host:
+            internal.unlink(missing_ok=True)
+            endpoints.append(f"unix:{address}:lockfile=0")
+        StreamServer(application, endpoints).run()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -4,7 +4,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from admin_policy.models import User
-from sessions.models import Session
+from sessions.models import Machine, Session
 
 
 class PreviewPass(models.Model):
@@ -64,6 +64,21 @@ class DesktopHost(models.Model):
         """Where a browser reaches it without the relay, if one can."""
         offered = self.webtransport and self.webtransport_cert_hash and self.quic_port
         return f"https://{self.address}:{self.quic_port}/" if offered and self.address else ""
+
+
+class RelaySeat(models.Model):
+    """Where the newest socket of a desktop host's publisher, or of its viewer, can be reached."""
+
+    host = models.ForeignKey(DesktopHost, models.CASCADE, related_name="+", db_index=False)
+    role = models.CharField(max_length=10)
+    machine = models.ForeignKey(Machine, models.CASCADE, related_name="+")
+    ticket = models.CharField(max_length=24)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["host", "role"], name="one_seat_per_role")]
+
+    def __str__(self) -> str:
+        return f"the {self.role} of {self.host}"
 
 
 class SavedDesktop(models.Model):

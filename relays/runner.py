@@ -8,7 +8,6 @@ import time
 from contextlib import suppress
 
 from channels.db import database_sync_to_async
-from django.conf import settings
 from django.http import HttpRequest
 
 from admin_policy.errors import BadInput, Forbidden, Refusal
@@ -16,7 +15,6 @@ from admin_policy.sockets import SignedInConsumer
 from admin_policy.text import one_line
 from relays.keepers import STARTING_SECONDS, open_keeper
 from sessions.agent_tokens import session_proved
-from sessions.host.paths import SessionFiles
 from sessions.models import Backend
 from sessions.runtimes.actions import work
 from sessions.wire import cfr1, link
@@ -115,15 +113,14 @@ class RunnerConsumer(SignedInConsumer):
         await self.close(*ending)
 
     async def _join_keeper(self) -> asyncio.StreamReader:
-        path = SessionFiles(settings.DATA_DIR, self._session.key).runner_socket
-        reader, self._keeper = await open_keeper(path, STARTING_SECONDS)
+        reader, self._keeper = await open_keeper(self._session.key, "runner", STARTING_SECONDS)
         self._keeper.write(link.pack(link.OPEN, self._generation))
         return reader
 
     async def _relay(self, reader: asyncio.StreamReader) -> str:
         """Pass on input, until the keeper closes. Returns its reason."""
         decoder = link.Decoder()
-        with suppress(ConnectionError):
+        with suppress(OSError):
             while data := await reader.read(OUTPUT_PIECE):
                 for kind, payload in decoder.feed(data):
                     if kind == link.INPUT:
@@ -166,7 +163,7 @@ class RunnerConsumer(SignedInConsumer):
             if keeper := self._keeper:
                 keeper.write(link.pack(link.OUTPUT, output[start : start + OUTPUT_PIECE]))
                 self._heard_at = math.inf
-                with suppress(ConnectionError):
+                with suppress(OSError):
                     await keeper.drain()
                 self._heard_at = time.monotonic()
 

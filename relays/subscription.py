@@ -91,7 +91,7 @@ class Subscription:
     async def relay(self) -> Ending:
         """Pass the keeper's output on, until it closes or vanishes."""
         decoder = link.Decoder()
-        with suppress(ConnectionError):
+        with suppress(OSError):
             while data := await self._reader.read(READ_SIZE):
                 for kind, payload in decoder.feed(data):
                     if kind == link.OUTPUT:

@@ -4,7 +4,6 @@ import asyncio
 from contextlib import suppress
 
 from channels.db import database_sync_to_async
-from django.conf import settings
 from django.http import HttpRequest
 
 from admin_policy import feed
@@ -18,7 +17,6 @@ from relays.subscription import ABNORMAL_CLOSE, NORMAL_CLOSE, Rights, Subscripti
 from sessions import actions
 from sessions.access import Access, access_by_link, access_terminal
 from sessions.agent_tokens import identify_agent, named_session
-from sessions.host.paths import SessionFiles
 from sessions.messages import require_terminal
 from sessions.models import Backend, Session, Status
 from sessions.runtimes.adapter.connections import terminal_of
@@ -158,19 +156,18 @@ class TerminalConsumer(SignedInConsumer):
         subscription.topic = session.key
         subscription.set_rights(rights)
         require_terminal(session)
-        path = SessionFiles(settings.DATA_DIR, session.key).viewers_socket
         patience = 0 if session.is_sandboxed else keepers.STARTING_SECONDS
         if session.backend == Backend.ADAPTER:
             await database_sync_to_async(runtime_of(session).look)(session)
             if terminal_of(session) is None:
                 raise Unavailable("terminal unavailable: the adapter names none on its own origin")
             try:
-                await keepers.reach_adapter(path)
+                await keepers.reach_adapter(session.key)
             except Unavailable:
                 await self._detach(session.key, ABNORMAL_CLOSE)
                 raise
         await database_sync_to_async(actions.mark_attached)(session, actor=self.user)
-        streams = await keepers.open_keeper(path, patience)
+        streams = await keepers.open_keeper(session.key, "viewers", patience)
         name = f"{self.user.display_name}\n{self.user.actor}" if self.user else ""
         subscription.connect(*streams, size if subscription.can_resize else b"", name)
 

@@ -1,7 +1,5 @@
 """Everything that people can do to a session."""
 
-from functools import partial
-
 from django.db import transaction
 from django.db.models import F
 from django.dispatch import Signal
@@ -15,12 +13,11 @@ from admin_policy.inputs import clean_line
 from admin_policy.models import Role, User
 from admin_policy.repos import github_token, require_enabled
 from admin_policy.text import one_line
-from sessions import catalogue
-from sessions.host_client import call_host
+from sessions import catalogue, copies, placement
 from sessions.models import ACTIVE, LIVE, Backend, SavedWork, Session, Status
 from sessions.runtimes.base import runtime_of
 from sessions.runtimes.choosing import backend_for, obstacle_to_runtime
-from sessions.tasks import sync_sessions
+from sessions.tasks import nudge
 from sessions.wire.orders import Push
 
 MAX_SUMMARY = 500
@@ -42,8 +39,19 @@ def announce(session: Session, topic: str) -> None:
     feed.announce_owned(topic, session.owner_id, session.controller_id, *guests)
 
 
+@transaction.atomic(savepoint=False)
 def sync_on_commit(session: Session) -> None:
-    transaction.on_commit(partial(sync_sessions.delay, [session.key]), robust=True)
+    """Have its machine's host look at it. If it has no machine yet, find it one."""
+    if session.machine is None:
+        session.refresh_from_db(fields=["machine", "moves"])
+    if session.machine is None:
+        waits_for = placement.place(session)
+        if session.is_sandboxed and session.is_active and waits_for != session.problem:
+            session.problem = waits_for
+            session.save(update_fields=["problem"])
+            log_event(session, waits_for or f"placed on {session.machine}")
+    if machine := session.machine:
+        transaction.on_commit(lambda: nudge(machine, [session.key]), robust=True)
 
 
 def obstacle_to_start(runtime: str, owner: User, agent: str, *, for_cards: bool) -> str:
@@ -150,8 +158,9 @@ def push_work(work: SavedWork, *, actor: User | None, remote: Remote | None = No
     session = work.session
     workspace = session.workspace
     require_enabled(workspace.repo)
+    if session.abandoned:
+        raise Conflict("its branch has moved on without it")
     push = Push(
-        workspace=str(workspace.pk),
         remote=remote or workspace.repo.remote(),
         keeps_name=bool(workspace.start_ref),
         commit=work.head_commit,
@@ -159,7 +168,7 @@ def push_work(work: SavedWork, *, actor: User | None, remote: Remote | None = No
         last_pushed=workspace.pushed_commit,
     )
     try:
-        workspace.branch = call_host(push)
+        workspace.branch = copies.call_about([work], push)
     except Unavailable as error:
         raise Unavailable(f"could not push to {workspace.repo}: {error}") from error
     with transaction.atomic():

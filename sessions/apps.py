@@ -9,5 +9,6 @@ class SessionsConfig(AppConfig):
     verbose_name = "Sessions"
 
     def ready(self) -> None:
-        for module in ("archive", "cleanup", "sharing", "workflows"):  # For receivers and tasks.
+        """These hold receivers and tasks."""
+        for module in ("archive", "cleanup", "machines", "sharing", "workflows"):
             import_module(f"sessions.{module}")

@@ -1,13 +1,14 @@
 """What is kept of a session outside the database, in Django's storage."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Literal, get_args
 
 from celery import shared_task
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
-from django.db import transaction
 from django.db.models import Count, F, Q
 from django.utils import timezone
 
@@ -17,8 +18,14 @@ from sessions.models import UNFINISHED, Archive, Session
 from sessions.schemas import EventOut, work_facts
 
 History = Literal["events.ndjson", "transcript.md", "summary.json", "screen.txt", "dialogue.md"]
-Item = History | Literal["changes.patch"]
+Item = History | Literal["changes.patch", "interim-screen.txt", "interim-dialogue.md"]
 HISTORY: tuple[History, ...] = get_args(History)
+# If a machine goes down, these are the last that is known. They never overwrite the final ones.
+INTERIM: dict[Item, Item] = {
+    "screen.txt": "interim-screen.txt",
+    "dialogue.md": "interim-dialogue.md",
+}
+WRITING_TIME = timedelta(minutes=1)
 REFRESH_AFTER, REFRESH_EVENTS, BATCH = timedelta(minutes=1), 20, 25
 
 
@@ -32,7 +39,7 @@ def read(session: Session, item: Item) -> str:
         with default_storage.open(session.stored_as(item)) as file:
             return str(file.read().decode())
     except FileNotFoundError:
-        return ""
+        return read(session, INTERIM[item]) if item in INTERIM else ""
 
 
 def refresh_archives() -> None:
@@ -48,15 +55,38 @@ def refresh_archives() -> None:
         write_archive(pk)
 
 
+@contextmanager
+def sole_writer(pk: int) -> Iterator[Archive | None]:
+    """None if another process is writing. A lease, since storage is too slow for a transaction."""
+    Archive.objects.get_or_create(session_id=pk)
+    row, now = Archive.objects.filter(pk=pk), timezone.now()
+    if not row.exclude(writing_until__gt=now).update(writing_until=now + WRITING_TIME):
+        yield None
+        return
+    try:
+        yield row.get()
+    finally:
+        row.update(writing_until=None)
+
+
 @shared_task
 def write_archive(pk: int) -> None:
-    """The row's lock is held while the files are written, so nothing overwrites the final ones."""
+    """If another process is writing it, `refresh_archives` comes back to it."""
     sessions = Session.objects.with_related().filter(pk=pk, history_removed=False)
-    if (session := sessions.first()) is None:
+    if not sessions.exists():
         return
+    with sole_writer(pk) as archive:
+        if archive and not archive.is_final and (session := sessions.first()):
+            is_final, count = _is_settled(session), _write_files(session)
+            written = {"event_count": count, "is_final": is_final, "updated_at": timezone.now()}
+            Archive.objects.filter(pk=pk).update(**written)
+
+
+def _write_files(session: Session) -> int:
+    """Returns the number of events."""
     events = list(session.events.order_by("id"))
     screen, dialogue = _terminal(session)
-    files: dict[History, str] = {
+    files: dict[Item, str] = {
         "events.ndjson": "".join(
             f"{EventOut.of(event).model_dump_json(by_alias=True)}\n" for event in events
         ),
@@ -65,22 +95,16 @@ def write_archive(pk: int) -> None:
             _facts(session) | {"id": session, "event_count": len(events)}, default=str
         ),
     }
-    if not session.is_finished:  # If its machine goes down, this is the last that is known.
-        files |= {"screen.txt": screen, "dialogue.md": dialogue}
-    with transaction.atomic():
-        if (
-            not sessions.select_for_update(of=["self"])
-            .filter(stopped_at=session.stopped_at)
-            .exists()
-        ):
-            return
-        archive, _ = Archive.objects.get_or_create(session=session)
-        if not archive.is_final:
-            for item, content in files.items():
-                store(session, item, content)
-            archive.event_count, archive.is_final = len(events), _is_settled(session)
-            archive.updated_at = timezone.now()
-            archive.save()
+    for (item, interim), content in zip(INTERIM.items(), (screen, dialogue), strict=True):
+        if not session.is_finished:
+            files[interim] = content
+        elif content and not default_storage.exists(session.stored_as(item)):
+            files[item] = content
+    for item, content in files.items():
+        store(session, item, content)
+    for interim in INTERIM.values() if session.is_finished else ():
+        default_storage.delete(session.stored_as(interim))
+    return len(events)
 
 
 def _is_settled(session: Session) -> bool:

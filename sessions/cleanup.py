@@ -16,11 +16,11 @@ from django.utils import timezone
 from admin_policy.audit import record_audit
 from admin_policy.errors import BadInput, Unavailable
 from admin_policy.models import Policy, User
-from sessions import archive, recordings
+from sessions import archive, copies, recordings
 from sessions.access import Access, access_level
 from sessions.actions import announce
 from sessions.host_client import call_host
-from sessions.models import UNFINISHED, Archive, Checkpoint, Session, Workspace
+from sessions.models import UNFINISHED, Archive, Checkpoint, Machine, Session, Workspace
 from sessions.wire.orders import Discard, PruneCaches
 
 BATCH, MAX_CLEANUP = 50, 500
@@ -40,10 +40,12 @@ def apply_retention(needed: QuerySet[Any, Any], spare: QuerySet[Any, Any]) -> No
         old = unused.exclude(pk__in=needed).filter(safe).values_list("pk", flat=True)
         Workspace.objects.filter(pk__in=list(old[:BATCH])).update(removal=Workspace.Removal.DUE)
     discard_workspaces()
-    with suppress(Unavailable):
-        # A long session marks its cache only when it starts.
-        running = Session.objects.unfinished().values_list("created_at", flat=True)
-        call_host(PruneCaches(unused_since=min([cutoff, *running]).timestamp()))
+    # A long session marks its cache only when it starts.
+    running = Session.objects.unfinished().values_list("created_at", flat=True)
+    prune = PruneCaches(unused_since=min([cutoff, *running]).timestamp())
+    for machine in Machine.objects.all():
+        with suppress(Unavailable):
+            call_host(prune, machine)
 
 
 def clean_up(
@@ -101,12 +103,17 @@ def finish_removal(pk: int) -> None:
 
 
 def discard_workspaces() -> None:
-    for workspace in Workspace.objects.filter(removal=Workspace.Removal.DUE)[:BATCH]:
-        forgotten = not workspace.sessions.filter(removed=False).exists()
+    due = Workspace.objects.filter(removal=Workspace.Removal.DUE)
+    for workspace in due.exclude(sessions__machine__is_lost=True)[:BATCH]:
+        sessions = list(workspace.sessions.select_related("machine").defer("prompt"))
+        forgotten = all(session.removed for session in sessions)
         try:
-            call_host(Discard(workspace=str(workspace.pk), with_saved_work=forgotten))
+            for machine, folder in {(each.machine, each.folder) for each in sessions}:
+                call_host(Discard(workspace=folder, with_saved_work=forgotten), machine)
         except Unavailable:
             return
+        for session in sessions if forgotten else ():
+            copies.remove(session)
         for checkpoint in Checkpoint.objects.filter(session__workspace=workspace):
             default_storage.delete(checkpoint.stored_as)
             checkpoint.delete()
@@ -114,13 +121,17 @@ def discard_workspaces() -> None:
 
 
 def _remove_history(session: Session, epitaph: str) -> None:
-    # Made final first, so that nothing writes the files again.
-    Archive.objects.update_or_create(session=session, defaults={"is_final": True})
-    recordings.remove(session)
-    for item in (*archive.HISTORY, *(["changes.patch"] if session.removed else [])):
-        default_storage.delete(session.stored_as(item))
-    with transaction.atomic():
-        Session.objects.filter(pk=session.pk).update(history_removed=True, refusals=[])
-        Archive.objects.filter(session=session).delete()
-        session.events.all().delete()
-        session.events.create(actor="system", message=epitaph)
+    """If its archive is being written, the next round of retention comes back to it."""
+    with archive.sole_writer(session.pk) as kept:
+        if kept is None:
+            return
+        Archive.objects.filter(session=session).update(is_final=True)  # Nothing writes it again.
+        recordings.remove(session)
+        patch = ["changes.patch"] if session.removed else []
+        for item in (*archive.HISTORY, *archive.INTERIM.values(), *patch):
+            default_storage.delete(session.stored_as(item))
+        with transaction.atomic():
+            Session.objects.filter(pk=session.pk).update(history_removed=True, refusals=[])
+            Archive.objects.filter(session=session).delete()
+            session.events.all().delete()
+            session.events.create(actor="system", message=epitaph)

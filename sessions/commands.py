@@ -9,7 +9,7 @@ from django.urls import reverse
 from admin_policy.errors import BadInput
 from admin_policy.models import User
 from admin_policy.signin.requests import absolute_url
-from sessions import actions, lifetime, sharing
+from sessions import actions, lifetime, moving, sharing
 from sessions.access import Access, access_session
 from sessions.models import Session
 
@@ -19,6 +19,7 @@ ACTIONS: dict[str, tuple[Access, Callable[..., Session | str | None]]] = {
     "push": (Access.MANAGE, actions.push_session),
     "extend": (Access.MANAGE, lifetime.extend),
     "resume": (Access.MANAGE, lifetime.resume),
+    "relocate": (Access.MANAGE, moving.give_up),
     "dismiss": (Access.MANAGE, actions.dismiss),
     "share_link": (Access.MANAGE, sharing.share_link),
     "disable_share": (Access.MANAGE, sharing.disable_share),

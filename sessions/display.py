@@ -15,6 +15,7 @@ ACTIVITIES = {
     "needs_input": Standing("Needs input", "needs-you"),
     "paused": Standing("Paused", "waiting"),
 }
+UNREACHABLE = Standing("Unreachable", "needs-you")
 PHASES = {
     "setting_up": Standing("Setting up", "working"),
     "checking": Standing("Checking", "working"),
@@ -22,6 +23,8 @@ PHASES = {
 
 
 def session_standing(session: Session) -> Standing:
+    if session.unreachable:
+        return UNREACHABLE
     if not session.is_live:
         return STANDINGS[Status(session.status)]
     if session.control_requested_by_id:

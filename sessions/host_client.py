@@ -1,34 +1,39 @@
-"""Calls from web and the worker to this machine's host."""
+"""Calls from web and the worker to a machine's host."""
 
 import socket
 import time
 
-from django.conf import settings
-
 from admin_policy.errors import Unavailable
-from sessions.host.paths import HostFiles
-from sessions.wire import unix
+from sessions import lines
+from sessions.models import Machine
+from sessions.wire.lines import Target
 from sessions.wire.orders import Call, Reply, Request
 
 RESTART_SECONDS = 10
 REPLY_SECONDS = 600
 
 
-def call_host(call: Call) -> str:
-    """Every call is safe to repeat, so one that meets a restarting host is simply made again."""
+def call_host(call: Call, machine: Machine | None = None) -> str:
+    """With no machine, this one's. Any call is safe to repeat, so a restart is waited out."""
+    elsewhere = machine if machine and not machine.is_here else None
+    if elsewhere and elsewhere.is_lost:
+        raise lines.Unreachable(elsewhere)
     request = Request(call=call).model_dump_json().encode() + b"\n"
     deadline = time.monotonic() + RESTART_SECONDS
     while True:
         try:
-            with unix.connect(HostFiles(settings.DATA_DIR).socket) as connection:
+            with lines.open_blocking(elsewhere, Target(kind="calls")) as connection:
                 reply = _exchange(connection, request)
             break
         except (OSError, ValueError) as error:
-            if time.monotonic() > deadline:
+            if time.monotonic() < deadline:
+                time.sleep(0.1)
+            elif elsewhere:
+                raise lines.Unreachable(elsewhere) from error
+            else:
                 raise Unavailable(
                     "the sandbox host does not answer; is `crabfleet up` running?"
                 ) from error
-            time.sleep(0.1)
     if reply.error:
         raise Unavailable(reply.error)
     return reply.text

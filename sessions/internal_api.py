@@ -1,34 +1,83 @@
-"""The host's side door: it fetches a session's order here, and posts its reports."""
+"""The side door for this machine's host: it fetches orders here, and posts its reports."""
 
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from functools import wraps
 from http import HTTPStatus
+from typing import IO, Any
 
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse, StreamingHttpResponse
+from django.http.response import HttpResponseBase
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.csrf import csrf_exempt
-from django.views.decorators.http import require_http_methods
+from django.views.decorators.http import require_http_methods, require_POST
 
-from admin_policy.errors import NotFound
+from admin_policy.errors import Gone, NotFound, Refusal
+from sessions import copies, machines
 from sessions.models import Session
 from sessions.orders import order_for
 from sessions.reports import take_report
-from sessions.wire.orders import Report
+from sessions.wire.lines import READ_SIZE
+from sessions.wire.orders import Load, Report
+
+View = Callable[..., HttpResponseBase]
 
 
-@login_not_required
-@csrf_exempt
+def for_host(view: View) -> View:
+    @wraps(view)
+    def checked(request: HttpRequest, **parts: Any) -> HttpResponseBase:
+        expected = f"Bearer {settings.DATA_DIR.secret('host-token')}"
+        if not constant_time_compare(request.headers.get("Authorization", ""), expected):
+            raise NotFound("not found")
+        try:
+            return view(request, **parts)
+        except Refusal as refusal:
+            return HttpResponse(str(refusal), status=refusal.status, content_type="text/plain")
+
+    return login_not_required(csrf_exempt(checked))
+
+
+@for_host
 @require_http_methods(["GET", "POST"])
 def session_for_host(request: HttpRequest, key: str) -> HttpResponse:
-    expected = f"Bearer {settings.DATA_DIR.secret('host-token')}"
-    if not constant_time_compare(request.headers.get("Authorization", ""), expected):
-        raise NotFound("not found")
+    # One whose machine was forgotten may still hand in its last work.
+    elsewhere = Session.objects.exclude(machine=None).exclude(machine=settings.MACHINE_ID)
     if request.method == "POST":
         # read(), since a final report can be larger than the limit on `body`.
         report = Report.model_validate_json(request.read())
-        is_unwanted = not take_report(report) and report.status
+        is_taken = not elsewhere.filter(pk=Session.pk_for(key)).exists() and take_report(report)
+        is_unwanted = not is_taken and report.status
         return HttpResponse(status=HTTPStatus.GONE if is_unwanted else HTTPStatus.NO_CONTENT)
-    session = Session.objects.unfinished().filter(pk=Session.pk_for(key)).first()
-    if session is None:
+    own = Session.objects.unfinished().filter(machine=settings.MACHINE_ID)
+    if (session := own.filter(pk=Session.pk_for(key)).first()) is None:
         return HttpResponse(status=HTTPStatus.GONE)
     return HttpResponse(order_for(session).model_dump_json(), content_type="application/json")
+
+
+@for_host
+@require_http_methods(["GET", "PUT"])
+def copy_for_host(request: HttpRequest, key: str) -> HttpResponseBase:
+    if (session := Session.objects.filter(pk=Session.pk_for(key), removed=False).first()) is None:
+        raise Gone(f"{key} has been removed")
+    if request.method == "GET":
+        return StreamingHttpResponse(_chunks(copies.open_copy(session)))
+    with tempfile.TemporaryFile() as bundle:
+        shutil.copyfileobj(request, bundle)
+        copies.store(session, bundle)
+    return HttpResponse(status=HTTPStatus.NO_CONTENT)
+
+
+async def _chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
+    """Asynchronous, because Django would read a plain iterator whole before sending any of it."""
+    with file:
+        while chunk := file.read(READ_SIZE):
+            yield chunk
+
+
+@for_host
+@require_POST
+def heartbeat(request: HttpRequest) -> JsonResponse:
+    return JsonResponse({"sync": machines.note_heartbeat(Load.model_validate_json(request.body))})

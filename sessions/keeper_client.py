@@ -3,17 +3,18 @@
 import json
 from contextlib import suppress
 
-from django.conf import settings
-
-from sessions.host.paths import SessionFiles
+from admin_policy.errors import Unavailable
+from sessions import lines
 from sessions.models import Session
-from sessions.wire import link, unix
+from sessions.wire import link
+from sessions.wire.lines import Target
 
 
 def ask(session: Session, kind: int, payload: bytes, seconds: float) -> tuple[int, bytes] | None:
     """Its answer, or None if there was none in time. Raises OSError if nothing was sent."""
     decoder = link.Decoder()
-    with unix.connect(SessionFiles(settings.DATA_DIR, session.key).viewers_socket) as keeper:
+    target = Target(kind="viewers", name=session.key)
+    with lines.open_blocking(lines.machine_of(session), target) as keeper:
         keeper.settimeout(seconds)
         with suppress(OSError):
             keeper.sendall(link.pack(kind, payload))
@@ -24,7 +25,7 @@ def ask(session: Session, kind: int, payload: bytes, seconds: float) -> tuple[in
 
 
 def screen_and_dialogue(session: Session) -> tuple[str, str]:
-    with suppress(OSError):
+    with suppress(OSError, Unavailable):
         if answer := ask(session, link.READ, b"", seconds=2):
             parts = json.loads(answer[1])
             return parts["screen"], parts["dialogue"]

@@ -7,7 +7,7 @@ from admin_policy.audit import record_audit
 from admin_policy.errors import BadInput, Conflict, Forbidden
 from admin_policy.models import Role, User
 from admin_policy.repos import require_enabled
-from sessions import catalogue
+from sessions import catalogue, moving
 from sessions.actions import launch, log_event, sync_on_commit
 from sessions.errands import require_sandbox
 from sessions.models import LIVE, Session, Workspace
@@ -43,11 +43,15 @@ def resume(session: Session, *, actor: User) -> Session:
         raise Conflict(f"its files are in use by {running}")
     if Workspace.objects.select_for_update().get(pk=session.workspace_id).removal:
         raise BadInput("its files were past their date, and were removed; upstream has its work")
+    moving.leave_if_drained(session.workspace)
     agent = catalogue.agents().get(session.agent) if session.runs_agent else None
     ran, thread_id = session.started_at is not None, session.workspace.thread_id
+    command = agent.resume_command(thread_id) if agent and ran else session.command
+    if agent and session.moves != session.workspace.moves:  # Its conversation stayed behind.
+        command = agent.command
     successor = Session(
         **{name: getattr(session, name) for name in (*INHERITED, *INHERITED_RIGHTS)},
-        command=agent.resume_command(thread_id) if agent and ran else session.command,
+        command=command,
         prompt="" if ran else session.prompt,
         parent=session,
         root=session.root or session,

@@ -57,5 +57,5 @@ def _once_open(session: Session) -> Session:
         if time.monotonic() > deadline:
             raise Unavailable("not delivered: the session is still starting")
         time.sleep(0.05)
-        session.refresh_from_db(fields=["status", "phase", "problem"])
+        session.refresh_from_db(fields=["status", "phase", "problem", "machine", "unreachable"])
     return session

@@ -10,7 +10,7 @@ from admin_policy.errors import Unavailable
 from admin_policy.git import Remote
 from admin_policy.models import Policy
 from admin_policy.sandbox_settings import parse_variables
-from sessions import archive, catalogue, egress, mcp_servers, skills
+from sessions import archive, catalogue, copies, egress, mcp_servers, skills
 from sessions.agents import AGENTS, DEFAULT_AGENT
 from sessions.agents.base import Setup
 from sessions.agents.command import CommandAgent
@@ -75,6 +75,8 @@ def order_for(session: Session) -> Order:
         started=started,
     )
     order_drafted.send(Session, session=session, order=order)
+    if not started:
+        copies.locate_sources(session, order)
     return order
 
 
@@ -128,7 +130,7 @@ def _job(session: Session, images: list[str], limits: SandboxLimits, started: bo
     name, email = session.owner.git_author
     return job.Job(
         session_id=session.key,
-        workspace=str(workspace.pk),
+        workspace=session.folder,
         mirror=str(workspace.repo_id),
         base_branch=workspace.base_branch,
         usual_branch=workspace.repo.usual_branch,

@@ -4,10 +4,10 @@ from django.conf import settings
 from django.db.models import F, Q
 from django.utils import timezone
 
-from sessions.models import LIVE, Backend, Runtime, Session, SessionQuerySet, Status
+from sessions.models import LIVE, Backend, Machine, Runtime, Session, SessionQuerySet, Status
 from sessions.reports import take_report
 from sessions.runtimes import desktop
-from sessions.tasks import sync_sessions
+from sessions.tasks import nudge
 from sessions.wire.orders import Report
 
 BATCH = 250
@@ -32,6 +32,7 @@ def reconcile_batch() -> None:
     oldest = (
         hosted().exclude(backend=Backend.ADAPTER).order_by(F("reconciled_at").asc(nulls_first=True))
     )
-    if pks := list(oldest.values_list("pk", flat=True)[:BATCH]):
-        Session.objects.filter(pk__in=pks).update(reconciled_at=timezone.now())
-        sync_sessions([Session.key_for(pk) for pk in pks])
+    for machine in Machine.objects.filter(Q(is_lost=False) | Q(pk=settings.MACHINE_ID)):
+        if pks := list(oldest.filter(machine=machine).values_list("pk", flat=True)[:BATCH]):
+            Session.objects.filter(pk__in=pks).update(reconciled_at=timezone.now())
+            nudge(machine, [Session.key_for(pk) for pk in pks])

@@ -11,6 +11,7 @@ from typing import Any
 from asgiref.sync import sync_to_async
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
+from django.db import transaction
 from django.db.models import Min
 
 from admin_policy.errors import BadInput
@@ -34,13 +35,16 @@ class Hit:
 def store(session: Session, content: bytes) -> None:
     """A chapter that is sent twice is kept once."""
     opening, *events = _lines(content)
-    chapter, created = session.chapters.get_or_create(
-        starts=opening[0], defaults={"ends": events[-1][0]}
-    )
-    if created:
-        default_storage.save(chapter.stored_as, ContentFile(content))
-        lines = dict.fromkeys(_text(events).split("\n"))  # A redrawn line is indexed once.
-        ChapterText.objects.create(chapter=chapter, text="\n".join(lines))
+    chapter = Chapter(session=session, starts=opening[0], ends=events[-1][0])
+    known = session.chapters.filter(starts=chapter.starts)
+    if known.exists():
+        return
+    default_storage.save(chapter.stored_as, ContentFile(content))
+    lines = dict.fromkeys(_text(events).split("\n"))  # A redrawn line is indexed once.
+    with transaction.atomic():
+        if not known.exists():
+            chapter.save()
+            ChapterText.objects.create(chapter=chapter, text="\n".join(lines))
 
 
 def read(chapter: Chapter) -> bytes:

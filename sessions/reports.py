@@ -37,14 +37,36 @@ sandbox_pushed = Signal()
 session_ended = Signal()  # Also with `outcome`, `work` and `limit`.
 
 
-@transaction.atomic
 def take_report(report: Report) -> bool:
     """Returns whether the session still has a use for its keeper."""
+    if report.chapter or report.result:
+        _store_files(report)
+    return _note(report)
+
+
+def _store_files(report: Report) -> None:
+    """Outside the transaction, which every other would wait for if storage were slow."""
+    sessions = Session.objects.filter(pk=Session.pk_for(report.session_id), history_removed=False)
+    session = sessions.defer("prompt").first()
+    if session is None or (session.is_sandboxed and session.is_finished and not session.abandoned):
+        return
+    if report.chapter:
+        recordings.store(session, report.chapter)
+    elif result := report.result:
+        archive.store(session, "screen.txt", result.screen if result.screen.strip() else "")
+        archive.store(session, "dialogue.md", result.dialogue)
+        archive.store(session, "changes.patch", result.patch)
+
+
+@transaction.atomic
+def _note(report: Report) -> bool:
     sessions = Session.objects.with_related().select_for_update(of=["self"])
     session = sessions.filter(pk=Session.pk_for(report.session_id), history_removed=False).first()
     if session and not session.is_sandboxed:
         _note_relayed(session, report)
         return session.is_live
+    if session and session.abandoned:
+        _note_abandoned(session, report)
     if session is None or session.is_finished:
         return False
     _note_workspace(session, report)
@@ -52,10 +74,8 @@ def take_report(report: Report) -> bool:
     spending.record(session, report.spending)
     if report.workflow:
         record_workflow(session.workspace.repo, report.workflow)
-    elif report.chapter:
-        recordings.store(session, report.chapter)
     elif report.result:
-        _end(session, report.result, report.limit)
+        end_session(session, report.result, report.limit)
     elif report.obstacle:
         _block(session, report.obstacle)
     elif report.short_of_memory and session.problem != SHORT_OF_MEMORY:
@@ -70,11 +90,7 @@ def take_report(report: Report) -> bool:
 def _note_relayed(session: Session, report: Report) -> None:
     """Its keeper only relays a terminal, so the session's state is not the keeper's to say."""
     rows = Session.objects.filter(pk=session.pk)
-    if report.chapter:
-        recordings.store(session, report.chapter)
-    elif report.result:
-        if report.result.screen.strip():
-            archive.store(session, "screen.txt", report.result.screen)
+    if report.result:
         rows.update(phase="", activity="idle")
         if session.is_finished:
             archive_on_commit(session)
@@ -84,6 +100,14 @@ def _note_relayed(session: Session, report: Report) -> None:
         shown = {"phase": status.phase, "last_line": status.last_line, "activity": status.activity}
         if session.is_live and rows.exclude(**shown).update(**shown):
             announce(session, feed.OUTPUT)
+
+
+def _note_abandoned(session: Session, report: Report) -> None:
+    """Its machine is back. What it did meanwhile is kept to look at, and is never delivered."""
+    spending.record(session, report.spending)
+    if report.result and report.result.changes and not hasattr(session, "saved_work"):
+        _save_work(session, report.result.changes, report.result.outcome)
+        log_event(session, "its machine came back, and its last work was saved")
 
 
 def archive_on_commit(session: Session) -> None:
@@ -105,6 +129,8 @@ def _note_gateway(session: Session, report: Report) -> None:
     if report.pushed not in (None, workspace.pushed_commit):
         workspace.pushed_commit = report.pushed or ""
         workspace.save(update_fields=["pushed_commit"])
+        session.has_pushed = True
+        session.save(update_fields=["has_pushed"])
         what = (
             f"pushed {workspace.branch} at {report.pushed:.12}"
             if report.pushed
@@ -167,11 +193,9 @@ def _block(session: Session, obstacle: str) -> None:
         session_blocked.send(Session, session=session)
 
 
-def _end(session: Session, result: Result, limit: Limit | None) -> None:
+def end_session(session: Session, result: Result, limit: Limit | None) -> None:
+    """For one that was in a sandbox. The caller holds a transaction."""
     outcome = result.outcome
-    archive.store(session, "screen.txt", result.screen)
-    archive.store(session, "dialogue.md", result.dialogue)
-    archive.store(session, "changes.patch", result.patch)
     work = _save_work(session, result.changes, outcome) if result.changes else None
     failed = outcome.ending == "failed"
     session.status = Status.FAILED if failed else Status.STOPPED
@@ -183,7 +207,7 @@ def _end(session: Session, result: Result, limit: Limit | None) -> None:
     if result.changes:  # It may have come and gone while web was away.
         session.started_at = session.started_at or session.stopped_at
     session.control_requested_by = session.control_requested_at = None
-    session.ports = []
+    session.ports, session.unreachable = [], False
     session.save()
     log_event(session, outcome.reason or f"session {outcome.ending}")
     record_audit("session.ended", actor=None, target=session, detail=outcome.ending)
@@ -211,9 +235,9 @@ def end_elsewhere(
     """For a session that another system ran. The caller holds a transaction."""
     failed = status == Status.FAILED
     session.status, session.problem = status, reason if failed else ""
-    session.stopped_at, session.quiet = timezone.now(), False
+    session.stopped_at, session.quiet, session.unreachable = timezone.now(), False, False
     session.control_requested_by = session.control_requested_at = None
-    changed = ["status", "problem", "stopped_at", "quiet"]
+    changed = ["status", "problem", "stopped_at", "quiet", "unreachable"]
     session.save(update_fields=[*changed, "control_requested_by", "control_requested_at"])
     log_event(session, reason, actor=actor)
     record_audit("session.ended", actor=actor, target=session, detail=status)

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from django.utils.safestring import SafeString
 
 from admin_policy.errors import NotFound
-from sessions import archive
+from sessions import archive, copies
 from sessions.highlighting import highlight, side_by_side
-from sessions.host_client import call_host
 from sessions.models import ChangedFile, SavedWork
 from sessions.patches import Line, numbered_lines, split_by_path
 from sessions.wire.orders import Compare, Comparison, Excerpt, ReadDiff
@@ -59,7 +58,8 @@ class Diff:
         saved = SavedWork.objects.filter(
             session__workspace=work.session.workspace_id, head_commit=since
         )
-        if since and not saved.exists():
+        self._works = [*(saved.order_by("-pk")[:1] if since else []), work]
+        if since and len(self._works) == 1:
             raise NotFound("that commit is not an earlier state of this work")
 
     @property
@@ -106,17 +106,16 @@ class Diff:
         file = self.files[position]
         paths = [path for path in (file.path, file.old_path) if path]
         call = ReadDiff(paths=paths, first_line=first_line, **self._ends)
-        excerpt = Excerpt.model_validate_json(call_host(call))
+        excerpt = Excerpt.model_validate_json(copies.call_about(self._works, call))
         return FileDiff(file, numbered_lines(excerpt.patch), excerpt.next_line)
 
     @cached_property
     def _comparison(self) -> Comparison:
-        return Comparison.model_validate_json(call_host(Compare(**self._ends)))
+        return Comparison.model_validate_json(copies.call_about(self._works, Compare(**self._ends)))
 
     @property
     def _ends(self) -> dict[str, Any]:
         return {
-            "workspace": str(self.work.session.workspace_id),
             "base_commit": self.since or self.work.base_commit,
             "head_commit": self.work.head_commit,
         }

@@ -63,6 +63,7 @@ class SessionFacts(Shape):
     summary: str
     status: str
     activity: str
+    unreachable: bool
     last_line: str
     last_event: str
     lease_id: str | None = None
@@ -106,7 +107,7 @@ def has_terminal(session: Session) -> bool:
 
 
 def _facts(session: Session, level: Access) -> dict[str, Any]:
-    copied = ["runtime", "purpose", "summary", "status", "activity", "last_event"]
+    copied = ["runtime", "purpose", "summary", "status", "activity", "unreachable", "last_event"]
     times = ["created_at", "updated_at", "last_seen_at", "stopped_at"]
     return {
         **{name: getattr(session, name) for name in copied + times},
@@ -180,6 +181,7 @@ class SessionOut(SessionFacts):
     agent: str | None
     model: str | None
     ports: list[int]
+    machine: str | None
     refusals: list[str]
     prompt: str
     capabilities: Capabilities
@@ -227,6 +229,7 @@ class SessionOut(SessionFacts):
             agent=session.agent if session.runs_agent else None,
             model=session.model or None,
             ports=session.ports if user and readable else [],
+            machine=session.machine.name if user and session.machine else None,
             refusals=session.refusals if user else [],
             log_archive=ArchiveOut.of(session) if user else None,
             last_reconciled_at=session.reconciled_at if level >= Access.CONTROL else None,

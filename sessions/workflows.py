@@ -17,6 +17,7 @@ from admin_policy.errors import Unavailable
 from admin_policy.models import Repo, Role, User
 from admin_policy.repos import require_enabled
 from admin_policy.text import one_line
+from sessions import placement
 from sessions.host_client import call_host
 from sessions.models import Workflow
 from sessions.wire.orders import ReadWorkflow, WorkflowSource
@@ -57,7 +58,9 @@ def read_workflow(repo: Repo) -> None:
         call = ReadWorkflow(
             mirror=str(repo.pk), remote=repo.remote(), usual_branch=repo.usual_branch
         )
-        record_workflow(repo, WorkflowSource.model_validate_json(call_host(call)))
+        record_workflow(
+            repo, WorkflowSource.model_validate_json(call_host(call, placement.machine_with(repo)))
+        )
     except Unavailable as failure:
         problem = {"status": Workflow.Status.ERROR, "error": one_line(str(failure), 2000)}
         Workflow.objects.get_or_create(repo=repo, defaults=problem)

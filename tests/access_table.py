@@ -187,6 +187,8 @@ ROUTES = [
     ("GET", "/api/interactive-sessions/{shell}/desktop/ws", ANYONE),
     ("GET", "/api/saved-desktops/1/ws", ANYONE),
     ("GET", "/internal/sessions/{shell}", "NNNNNNNN"),
+    ("GET", "/internal/sessions/{shell}/copy", "NNNNNNNN"),
+    ("POST", "/internal/heartbeat", "NNNNNNNN"),
 ]
 # A cookie opens nothing else under these. Under /api/ssh/, a linked key has its owner's rows.
 FOR_PROGRAMS = ("/api/ssh/", "/api/agent/", "/api/openclaw/", "/api/provision/", "/api/native/")

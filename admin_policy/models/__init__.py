@@ -10,7 +10,7 @@ from admin_policy.models.access import (
 from admin_policy.models.base import Event, Numbered
 from admin_policy.models.history import AuditEvent, Change
 from admin_policy.models.notices import Notice, NotificationTarget
-from admin_policy.models.policy import Credential, Policy, Reconciliation
+from admin_policy.models.policy import Credential, Policy, Reconciliation, SharedSecret
 from admin_policy.models.repos import Repo
 from admin_policy.models.users import Provider, Role, User
 
@@ -32,6 +32,7 @@ __all__ = [
     "Repo",
     "Role",
     "Scope",
+    "SharedSecret",
     "SshKey",
     "SshLink",
     "User",

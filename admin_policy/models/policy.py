@@ -165,3 +165,13 @@ class Reconciliation(models.Model):
 
     def __str__(self) -> str:
         return "Reconciler"
+
+
+class SharedSecret(models.Model):
+    """One of the data directory's secrets, as all the machines of a fleet have it."""
+
+    name = models.CharField(max_length=40, primary_key=True)
+    sealed_value = models.TextField()
+
+    def __str__(self) -> str:
+        return self.name

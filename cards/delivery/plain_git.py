@@ -4,8 +4,8 @@ import shlex
 
 from cards.delivery.code_hosts import Check, Feedback, Obstacle, Proposal
 from cards.models import Card, Delivery
+from sessions import copies
 from sessions.actions import push_work
-from sessions.host_client import call_host
 from sessions.models import SavedWork
 from sessions.wire.orders import Merge, MergeResult
 
@@ -59,7 +59,6 @@ class PlainGit:
         card, workspace = self._card, self._workspace
         name, email = card.owner.git_author
         call = Merge(
-            workspace=str(workspace.pk),
             mirror=str(card.repo_id),
             remote=card.repo.remote(),
             commit=self._work.head_commit,
@@ -69,4 +68,4 @@ class PlainGit:
             author_email=email,
             only_look=only_look,
         )
-        return MergeResult.model_validate_json(call_host(call))
+        return MergeResult.model_validate_json(copies.call_about([self._work], call))

@@ -70,7 +70,7 @@ def _is_in_place(turn: Turn) -> bool:
     """It goes on with what an earlier try began, or its workspace is at its start already."""
     earlier = turn.mode_run.turns.filter(workspace=turn.workspace, session__isnull=False)
     tried = earlier.filter(batch=turn.batch, session__started_at__isnull=False)
-    if turn.access == Turn.Access.WRITES and tried.exists():
+    if turn.access == Turn.Access.WRITES and tried.exclude(session__abandoned=True).exists():
         return True
     base = turn.mode_run.base_commit
     last = Session.objects.filter(workspace=turn.workspace).order_by("id").last()

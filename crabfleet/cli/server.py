@@ -1,14 +1,20 @@
 """The commands for the server on this machine."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
+from admin_policy.datadir import ADDRESS_VARIABLE
 from crabfleet.cli.calls import Call
 from crabfleet.cli.parsing import Commands
 from crabfleet.platforms import CannotRun, require_linux
+
+ADDRESS = typer.Option(
+    envvar=ADDRESS_VARIABLE, metavar="HOST[:PORT]", help="Where other machines reach this one."
+)
 
 commands = Commands()
 agents = Commands("The coding agents that sandboxes have.")
@@ -30,12 +36,24 @@ def _explained(call: Call) -> Iterator[None]:
 def up(
     call: Call,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8400,
+    address: Annotated[str, ADDRESS] = "",
 ) -> None:
     """Start the server and print a sign-in link. Ctrl-C leaves live sessions running."""
     with _explained(call):
         from crabfleet import supervisor
 
+        os.environ[ADDRESS_VARIABLE] = address
         supervisor.up(call.obj.choices.data, port)
+
+
+@commands.command()
+def join(call: Call, address: Annotated[str, ADDRESS]) -> None:
+    """Run sandboxes for the fleet whose settings are in the environment."""
+    with _explained(call):
+        from crabfleet import supervisor
+
+        os.environ[ADDRESS_VARIABLE] = address
+        supervisor.join(call.obj.choices.data)
 
 
 @commands.command()

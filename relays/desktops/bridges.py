@@ -1,13 +1,11 @@
 """Sockets that join a browser to a VNC server that we dial: a sandbox's, or a saved one."""
 
 import asyncio
-import os
-import socket
 import time
+from abc import ABC, abstractmethod
 from contextlib import suppress
 
 from channels.db import database_sync_to_async
-from django.conf import settings
 from django.http import HttpRequest
 
 from admin_policy import feed
@@ -16,6 +14,7 @@ from admin_policy.models import User
 from admin_policy.networks import is_within
 from admin_policy.signin.identity import identify
 from admin_policy.sockets import SignedInConsumer
+from relays import keepers
 from relays.desktops import saved
 from relays.desktops.addresses import Endpoint
 from relays.desktops.connection import Connection
@@ -23,12 +22,12 @@ from relays.desktops.relay import NORMAL, NOT_BINARY
 from relays.models import SavedDesktop
 from relays.rfb.gate import DesktopGate
 from relays.rfb.protocol import VERSION, ProtocolError
-from sessions import errands
+from sessions import lines
 from sessions.access import Access, access_level, access_session
-from sessions.guest.desktop import STARTING_SECONDS
-from sessions.host.paths import SessionFiles
+from sessions.host_client import call_host
 from sessions.runtimes.desktop import require_desktop
-from sessions.wire import packets
+from sessions.wire.lines import Target
+from sessions.wire.orders import NoteUse
 
 PROTOCOL_ERROR = 1002
 GIVEN_UP = 4000  # The viewer shows the reason, and does not try again by itself.
@@ -38,13 +37,13 @@ WAKING_SECONDS = 60
 NOTE_USE_SECONDS = 1
 
 
-class Bridge(SignedInConsumer):
+class Bridge(SignedInConsumer, ABC):
     refusal_code: int
     _server: Connection | None = None
 
+    @abstractmethod
     async def dial(self) -> tuple[Connection, bytes]:
         """Also gives what it has read from the server. Raises a Refusal."""
-        raise NotImplementedError
 
     def checked(self, data: bytes) -> bytes:
         """What the server gets of the viewer's bytes."""
@@ -121,22 +120,21 @@ class SandboxBridge(Bridge):
         presses, passed = self._gate.presses, self._gate.feed(data)
         if self._gate.presses > presses and time.monotonic() - self._used_at > NOTE_USE_SECONDS:
             self._used_at = time.monotonic()
-            with suppress(OSError):  # The watchdog sees this, and holds off the idle limit.
-                os.utime(SessionFiles(settings.DATA_DIR, self._key).door)
+            asyncio.get_running_loop().run_in_executor(None, self._note_use)
         return passed
 
+    def _note_use(self) -> None:
+        with suppress(Unavailable):
+            call_host(NoteUse(session_id=self._key), self._machine)
+
     async def dial(self) -> tuple[Connection, bytes]:
-        """The guest connects inside the sandbox, so no path that a sandbox made is used here."""
-        with errands.knock(self._key) as door, suppress(EOFError, OSError, ValueError):
-            packets.send(door, {"desktop": True})
-            _, files = await asyncio.wait_for(packets.receive(door), 2 * STARTING_SECONDS)
-            for extra in files[1:]:
-                os.close(extra)
-            for file in files:
-                loop, dialled = asyncio.get_running_loop(), socket.socket(fileno=file)
-                _, server = await loop.create_connection(Connection, sock=dialled)
-                return server, b""
-        raise Unavailable("its desktop did not start")
+        self._machine = await keepers.machine_of(self._key)
+        try:
+            line = await lines.open_socket(self._machine, Target(kind="desktop", name=self._key))
+        except OSError as error:
+            raise Unavailable("its desktop did not start") from error
+        _, server = await asyncio.get_running_loop().create_connection(Connection, sock=line)
+        return server, b""
 
 
 class SavedBridge(Bridge):

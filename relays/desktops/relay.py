@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from abc import ABC, abstractmethod
+from contextlib import closing, suppress
 from typing import ClassVar
 
 from channels.db import database_sync_to_async
@@ -13,7 +14,8 @@ from admin_policy.models import User
 from admin_policy.signin.identity import identify, welcomed
 from admin_policy.sockets import SIGNED_OUT, SignedInConsumer
 from relays.desktops import hosts
-from relays.models import DesktopHost
+from relays.desktops.seats import SEATS_CHANGED, Crossing, Seat, dial
+from relays.models import DesktopHost, RelaySeat
 
 MAX_MESSAGE = 512 * 1024
 MAX_HELD = 8 * 1024
@@ -25,17 +27,17 @@ RETURN_SECONDS = 5  # A publisher opens a new socket after each viewer.
 _sockets: dict[tuple[int, str], "RelaySocket"] = {}
 
 
-class RelaySocket(SignedInConsumer):
+class RelaySocket(SignedInConsumer, ABC):
     role: ClassVar[str]
     other_role: ClassVar[str]
     host: DesktopHost
 
-    _peer: "RelaySocket | None" = None
+    _peer: "RelaySocket | Crossing | None" = None
     _held = b""
     _has_left = False
 
-    def find_host(self, request: HttpRequest, key: str) -> DesktopHost:
-        raise NotImplementedError
+    @abstractmethod
+    def find_host(self, request: HttpRequest, key: str) -> DesktopHost: ...
 
     def admit(self, request: HttpRequest) -> User:
         host = self.find_host(request, self.scope["url_route"]["kwargs"]["key"])
@@ -49,10 +51,58 @@ class RelaySocket(SignedInConsumer):
         while older := _sockets.get((self.host.pk, self.role)):
             await older.leave(NORMAL, f"{self.role} replaced")
         _sockets[self.host.pk, self.role] = self
+        self._seat = Seat(self.host, self.role)
         if peer := _sockets.get((self.host.pk, self.other_role)):
-            self._peer, peer._peer = peer, self
-            held, peer._held = peer._held, b""
-            await peer.receive(bytes_data=held)
+            self._peer = peer
+            await peer._pair(self)
+        other = await self._seat.take(self._answer)
+        if self._has_left:
+            self._seat.vacate()
+        elif other and not self._peer:
+            self._dialling = asyncio.create_task(self._dial(other))
+
+    async def _pair(self, peer: "RelaySocket | Crossing") -> None:
+        self._peer, held, self._held = peer, self._held, b""
+        await self.receive(bytes_data=held)
+
+    async def _dial(self, seat: RelaySeat) -> None:
+        if crossing := await dial(seat):
+            with closing(crossing):
+                if not (self._peer or self._has_left):
+                    await self._cross(crossing)
+
+    async def _answer(self, crossing: Crossing) -> None:
+        with closing(crossing):
+            if self._peer:  # The caller replaces it.
+                await self._lose_peer(f"{self.other_role} replaced")
+            elif not self._has_left:
+                crossing.welcome()
+                await self._cross(crossing)
+
+    async def _cross(self, crossing: Crossing) -> None:
+        await self._pair(crossing)
+        async for message in crossing.messages():
+            await self.deliver(message)
+        was_replaced = not self._has_left and await self._seat.is_taken()
+        why = f"{self.role} replaced" if was_replaced else f"{self.other_role} disconnected"
+        await self.leave(NORMAL, why)
+
+    async def _lose_peer(self, reason: str) -> None:
+        if isinstance(self._peer, RelaySocket):
+            await self._peer.leave(NORMAL, reason)
+        else:
+            await self.leave(NORMAL, f"{self.other_role} disconnected")
+
+    async def deliver(self, message: bytes) -> None:
+        """It waits while this socket is behind, and meanwhile the other is not read."""
+        try:
+            await self.base_send({"type": "websocket.send", "bytes": message})
+        except OSError:
+            await self.leave(SEND_FAILED, "relay send failed")
+
+    async def changed(self, topics: set[str]) -> None:
+        if SEATS_CHANGED in topics and not self._has_left and await self._seat.is_taken():
+            await self.leave(NORMAL, f"{self.role} replaced")
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         if bytes_data is None:
@@ -61,12 +111,8 @@ class RelaySocket(SignedInConsumer):
             await self.leave(TOO_BIG, "relay message exceeds 512 KiB")
         elif not bytes_data or self._has_left:
             return
-        elif peer := self._peer:
-            try:
-                # It waits while the peer is behind, and meanwhile this socket is not read.
-                await peer.base_send({"type": "websocket.send", "bytes": bytes_data})
-            except OSError:
-                await peer.leave(SEND_FAILED, "relay send failed")
+        elif self._peer:
+            await self._peer.deliver(bytes_data)
         elif len(self._held) + len(bytes_data) > MAX_HELD:
             await self.leave(TOO_BIG, "relay pre-peer buffer exceeded")
         else:
@@ -82,9 +128,12 @@ class RelaySocket(SignedInConsumer):
         """The peer goes too, since RFB cannot resume. Both are forgotten before any waiting."""
         if self._has_left:
             return
-        peer = self._peer
+        peer = self._peer if isinstance(self._peer, RelaySocket) else None
+        if isinstance(self._peer, Crossing):
+            self._peer.close()
         for each in filter(None, (self, peer)):
             each._has_left, each._peer = True, None
+            each._seat.vacate()
             del _sockets[each.host.pk, each.role]
         await self._close(code, reason)
         if peer:
@@ -111,13 +160,14 @@ class HostSocket(RelaySocket):
         await self._note_online(ONLINE_SECONDS)
 
     async def changed(self, topics: set[str]) -> None:
+        await super().changed(topics)
         if not self._has_left and time.monotonic() - self._noted_at > ONLINE_SECONDS / 2:
             await self._note_online(ONLINE_SECONDS)
 
     async def disconnect(self, code: int | None) -> None:
         was_sent_away = self._has_left
         await super().disconnect(code)
-        if (self.host.pk, self.role) not in _sockets:
+        if not await self._seat.is_taken():
             await self._note_online(RETURN_SECONDS if was_sent_away else 0)
 
     async def _note_online(self, seconds: float) -> None:

@@ -15,17 +15,17 @@ from django.http import parse_cookie
 from admin_policy.errors import Forbidden, Refusal, Unavailable
 from admin_policy.sockets import RECHECK_SECONDS, Message
 from admin_policy.tokens import digest_of
+from relays import keepers
 from relays.previews import headers, passes
 from relays.previews.addresses import Preview
-from sessions import errands
+from sessions import lines
 from sessions.access import Access
-from sessions.wire import packets
 from sessions.wire.frames import MAX_FRAME
+from sessions.wire.lines import Target
 
 READ_SIZE = 256 * 1024
 # A page loads hundreds of modules at once, and they share one look at the database.
 VERDICT_SECONDS = 1
-DIAL_SECONDS = 5
 
 
 class Visit:
@@ -92,13 +92,14 @@ class Visit:
             await self._require_access()
 
     async def _dial(self) -> socket.socket:
-        """The guest connects inside the sandbox, and hands the connection out."""
-        with errands.knock(self._preview.key) as door, suppress(EOFError, TimeoutError):
-            packets.send(door, {"dial": self._preview.port})
-            _, files = await asyncio.wait_for(packets.receive(door), DIAL_SECONDS)
-            for file in files:
-                return socket.socket(fileno=file)
-        raise Unavailable(f"Nothing listens on port {self._preview.port} in {self._preview.key}.")
+        key, port = self._preview.key, self._preview.port
+        if (machine := caches["memory"].get(f"machine of {key}")) is None:
+            machine = await keepers.machine_of(key)
+            caches["memory"].set(f"machine of {key}", machine, VERDICT_SECONDS)
+        try:
+            return await lines.open_socket(machine, Target(kind="port", name=key, port=port))
+        except OSError as error:
+            raise Unavailable(f"Nothing listens on port {port} in {key}.") from error
 
     async def _relay_request(self, app: socket.socket) -> None:
         app.setblocking(False)

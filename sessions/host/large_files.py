@@ -27,7 +27,9 @@ def keep(repository: Path, content: IO[bytes]) -> str:
 
 
 def unpack(repository: Path, ref: str) -> None:
-    """Store the objects that a saved bundle carried as the blobs of this ref."""
+    """Store the objects that a saved bundle carried as the blobs of this ref, if any."""
+    if not git("for-each-ref", ref, repository=repository):
+        return
     for entry in git("ls-tree", ref, repository=repository).splitlines():
         with start_git("cat-file", "blob", entry.split()[2], repository=repository) as blob:
             assert blob.stdout

@@ -1,10 +1,11 @@
 """What all the sessions on one host share."""
 
 import asyncio
+import os
 from collections import defaultdict
 from pathlib import Path
 
-from admin_policy.datadir import DataDir
+from admin_policy.datadir import ADDRESS_VARIABLE, DataDir
 from admin_policy.git import Branches, Remote
 from sessions.host import mirrors
 from sessions.host.gateway.certificates import Authority
@@ -18,6 +19,9 @@ class Machine:
     def __init__(self, data: DataDir) -> None:
         self.data = data
         self.files = HostFiles(data)
+        self.address = os.environ.get(ADDRESS_VARIABLE, "")
+        """Set if it is one of several."""
+        self.copying: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.web = Web(self.files)
         self.authority = Authority(self.files.certificate_authority)
         self.gateway = Gateway(self.authority)

@@ -15,7 +15,7 @@ def discard_workspace(data: DataDir, call: Discard) -> None:
 
 
 def prune_caches(data: DataDir, unused_since: float) -> None:
-    for cache in HostFiles(data).caches.iterdir():
+    for cache in [*HostFiles(data).caches.iterdir(), *data.folder("workspaces").glob("copy-*")]:
         if cache.stat().st_mtime < unused_since:
             _remove(cache)
 

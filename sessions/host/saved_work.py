@@ -50,16 +50,17 @@ def _fetch_bundle(repository: Path, bundle: Path, session_id: str) -> str:
         raise GitError("what came out of the sandbox is not a git bundle")
     # Each session keeps its refs, so a later one that rewrites history loses nothing.
     refs = f"refs/sessions/{session_id}"
-    options = ["--quiet", "--no-tags", "--no-write-fetch-head"]
-    git("fetch", *options, str(bundle), f"+refs/*:{refs}/*", repository=repository, config=STRICT)
-    if git(
-        "for-each-ref", large := LARGE_FILES_REF.replace("refs", refs, 1), repository=repository
-    ):
-        large_files.unpack(repository, large)
+    fetch_refs(repository, bundle, f"+refs/*:{refs}/*")
+    large_files.unpack(repository, LARGE_FILES_REF.replace("refs", refs, 1))
     result = RESULT_REF.replace("refs", refs, 1)
     if not git("for-each-ref", result, repository=repository):
         return ""
     return git("rev-parse", "--verify", f"{result}^{{commit}}", repository=repository).strip()
+
+
+def fetch_refs(repository: Path, bundle: Path, refspec: str) -> None:
+    options = ["--quiet", "--no-tags", "--no-write-fetch-head"]
+    git("fetch", *options, str(bundle), refspec, repository=repository, config=STRICT)
 
 
 def hand_on(source: Path, commit: str, base_commit: str, heir: Path, pack: Path) -> None:

@@ -8,18 +8,23 @@ from contextlib import suppress
 
 from admin_policy.datadir import DataDir
 from admin_policy.git import GitError, end_running_commands
-from sessions.host import diffs, merging, mirrors, removal, saved_work
+from sessions.host import copies, diffs, heartbeat, merging, mirrors, removal, saved_work
 from sessions.host.machine import Machine
-from sessions.host.paths import WorkspaceFiles
+from sessions.host.paths import SessionFiles, WorkspaceFiles
 from sessions.host.probe import NoSandbox, find_bubblewrap
 from sessions.host.steward import Steward
+from sessions.host.switchboard import Switchboard
 from sessions.wire import unix
 from sessions.wire.orders import (
+    AboutWork,
     Call,
     CheckSandbox,
     Compare,
     Discard,
+    FetchCopies,
+    HandInCopy,
     Merge,
+    NoteUse,
     PruneCaches,
     ReadDiff,
     ReadWorkflow,
@@ -44,9 +49,15 @@ class Host:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, terminated.set)
         listener = unix.listen(self._machine.files.socket)
         server = await asyncio.start_unix_server(self._answer, sock=listener, limit=MAX_REQUEST)
-        self._sync(self._machine.files.session_ids())
+        machine = self._machine
+        port = machine.address and await Switchboard(machine.data).listen(machine.address)
+        self._sync(machine.files.session_ids())
+        beating = asyncio.create_task(heartbeat.beat(machine, self._sync))
         await terminated.wait()
+        beating.cancel()
         server.close()
+        if port:
+            port.close()
         await self._dismiss_stewards()
         os.close(lock)  # The next host can start while this one finishes its last replies.
         await self._machine.gateway.retire()
@@ -97,7 +108,7 @@ class Host:
                     reply = Reply(
                         text=await self._carry_out(Request.model_validate_json(line).call)
                     )
-                except (GitError, NoSandbox) as error:
+                except (GitError, NoSandbox, OSError) as error:
                     reply = Reply(error=str(error))
                 writer.write(reply.model_dump_json().encode())
                 await writer.drain()
@@ -105,25 +116,35 @@ class Host:
 
     async def _carry_out(self, call: Call) -> str:
         machine = self._machine
-        if isinstance(call, Sync):
-            self._sync(call.session_ids)
-            return ""
-        if isinstance(call, ReadWorkflow):
-            branch = (await machine.refresh_mirror(call.mirror, call.remote)).choose(
-                usual=call.usual_branch
-            )
-            source = await asyncio.to_thread(
-                mirrors.workflow_on, machine.files.mirror(call.mirror), branch
-            )
-            return source.model_dump_json()
-        if isinstance(call, CheckSandbox):
-            return str(await asyncio.to_thread(find_bubblewrap))
-        if isinstance(call, PruneCaches):
-            await asyncio.to_thread(removal.prune_caches, machine.data, call.unused_since)
-            return ""
-        if isinstance(call, Discard):
-            await asyncio.to_thread(removal.discard_workspace, machine.data, call)
-            return ""
+        match call:
+            case Sync():
+                self._sync(call.session_ids)
+            case NoteUse():
+                os.utime(SessionFiles(machine.data, call.session_id).door)  # For the watchdog.
+            case PruneCaches():
+                await asyncio.to_thread(removal.prune_caches, machine.data, call.unused_since)
+            case Discard():
+                await asyncio.to_thread(removal.discard_workspace, machine.data, call)
+            case HandInCopy():
+                await copies.hand_in(machine, call)
+            case FetchCopies():
+                await copies.fetch(machine, call)
+            case CheckSandbox():
+                return str(await asyncio.to_thread(find_bubblewrap))
+            case ReadWorkflow():
+                branches = await machine.refresh_mirror(call.mirror, call.remote)
+                mirror, branch = (
+                    machine.files.mirror(call.mirror),
+                    branches.choose(usual=call.usual_branch),
+                )
+                source = await asyncio.to_thread(mirrors.workflow_on, mirror, branch)
+                return source.model_dump_json()
+            case _:
+                return await self._use_saved_work(call)
+        return ""
+
+    async def _use_saved_work(self, call: AboutWork) -> str:
+        machine = self._machine
         repository = WorkspaceFiles(machine.data, call.workspace).repository
         if isinstance(call, Compare):
             return (await asyncio.to_thread(diffs.compare, repository, call)).model_dump_json()

@@ -12,14 +12,16 @@ import shutil
 import signal
 import socket
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import psutil
 
 from admin_policy.datadir import write_atomically
 from admin_policy.git import GitError
+from sessions.host import copies
 from sessions.host.launch import launch_keeper
 from sessions.host.ledger import Ledger
 from sessions.host.machine import Machine
@@ -28,9 +30,10 @@ from sessions.host.preparation import prepare
 from sessions.host.probe import NoSandbox
 from sessions.host.repositories import Repositories
 from sessions.host.results import final_report
+from sessions.host.web import RETRY_AFTER_ERROR_SECONDS
 from sessions.wire import packets, unix
 from sessions.wire.job import Job, Outcome, Status, Steering, load
-from sessions.wire.orders import Egress, Order, Report
+from sessions.wire.orders import Changes, Egress, HandInCopy, Order, Report
 
 logger = logging.getLogger(__name__)
 
@@ -82,6 +85,8 @@ class Steward:
         finally:
             self.saved.set()
         await self._hand_in_chapters()
+        if self._machine.address and report.result and report.result.changes:
+            await self._hand_in_copy(report.result.changes)
         await self._machine.web.report(report)
         is_wanted_again = self._order_wanted.is_set() and self.is_relayed()
         if report.result or not self._files.job.exists():
@@ -139,7 +144,22 @@ class Steward:
             )  # So that those who wait do not all go at once.
             await self._fetch_order()
             order = await self._current_order()
+        for wanted in order.copies:
+            await _once_storage_answers(partial(copies.fetch, self._machine, wanted))
         await prepare(self._machine, order)
+
+    async def _hand_in_copy(self, changes: Changes) -> None:
+        """Before the report, so that work which people have seen outlives this machine."""
+        call = HandInCopy(
+            session_id=self.session_id,
+            workspace=read_message(self._files.job, Job).workspace,
+            base_commit=changes.base_commit,
+            head_commit=changes.head_commit,
+        )
+        try:
+            await _once_storage_answers(partial(copies.hand_in, self._machine, call))
+        except GitError as error:
+            logger.warning("The work of %s is only on this machine: %s", self.session_id, error)
 
     async def _run_keeper(self) -> None:
         """Follow the session's keeper to its end, starting one if none is alive."""
@@ -217,7 +237,7 @@ class Steward:
             self._order_wanted.clear()
             await self._fetch_order()
 
-    async def _fetch_order(self) -> None:
+    async def _fetch_order(self) -> Order | None:
         async with self._fetching:  # One at a time, or an older order could overwrite a newer.
             order = await self._machine.web.order(self.session_id)
         self._steer(order.steering if order else Steering(stop=True))
@@ -225,6 +245,7 @@ class Steward:
             self._order, self._order_expires = order, time.monotonic() + ORDER_LIFETIME
             self._has_order.set()
             self._say_where_the_terminal_is()
+        return order
 
     def _say_where_the_terminal_is(self) -> None:
         if self._order and self._order.terminal:
@@ -260,6 +281,18 @@ class Steward:
         self._report_wanted.set()
         self._tell_keeper({"refused": reason})
 
+    async def doubt(self) -> str:
+        """Why it may change nothing upstream. Cut off, it cannot know that its work has moved."""
+        try:
+            order = await asyncio.wait_for(self._fetch_order(), FRESH_ORDER_SECONDS)
+        except TimeoutError:
+            return (
+                "Crabfleet cannot be reached just now; try again later"
+                if self._machine.address
+                else ""
+            )
+        return "" if order else "this session is over, and its work may have moved elsewhere"
+
     async def egress(self, *, fresh: bool = False) -> Egress:
         """Keys are refreshed in the background, so that the agent goes on while web is away."""
         if fresh:
@@ -273,3 +306,10 @@ class Steward:
         with suppress(TimeoutError):  # The last reply may have used up a budget.
             await asyncio.wait_for(self._spending_judged.wait(), JUDGEMENT_SECONDS)
         return (await self._current_order()).egress
+
+
+async def _once_storage_answers(attempt: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        with suppress(ConnectionError):
+            return await attempt()
+        await asyncio.sleep(RETRY_AFTER_ERROR_SECONDS)

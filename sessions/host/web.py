@@ -1,13 +1,18 @@
-"""The host's calls to web's internal API. Each waits for as long as web is away."""
+"""The host's calls to web's internal API. Orders and reports wait as long as web is away."""
 
 import asyncio
 import logging
-from contextlib import ExitStack
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
 
 import httpx
 
+from admin_policy.git import GitError
 from sessions.host.paths import HostFiles
-from sessions.wire.orders import Order, Report
+from sessions.wire.lines import READ_SIZE
+from sessions.wire.orders import Load, Order, Report
 from sessions.wire.unix import short_address
 
 logger = logging.getLogger(__name__)
@@ -15,6 +20,7 @@ logger = logging.getLogger(__name__)
 RETRY_SECONDS = 0.25
 RETRY_AFTER_ERROR_SECONDS = 2
 AGENT_CALL_SECONDS = 150
+COPY_SECONDS = 600
 # The gateway limits each sandbox's connections, and a shared pool would let one starve the rest.
 NO_POOL = httpx.Limits(max_connections=None, max_keepalive_connections=0)
 
@@ -25,7 +31,7 @@ class Web:
         address = self._open_for_life.enter_context(short_address(files.web_socket))
         self._client = httpx.AsyncClient(
             transport=httpx.AsyncHTTPTransport(uds=address, verify=False),
-            base_url="http://localhost/internal/sessions/",
+            base_url="http://localhost/internal/",
             headers={"authorization": f"Bearer {files.data.secret('host-token')}"},
             timeout=30,
             trust_env=False,
@@ -41,22 +47,60 @@ class Web:
 
     async def order(self, session_id: str) -> Order | None:
         """None if web knows of no such session, or has already seen it end."""
-        response = await self._call("GET", session_id)
+        response = await self._call("GET", f"sessions/{session_id}")
         return Order.model_validate_json(response.content) if response.is_success else None
 
     async def report(self, report: Report) -> bool:
         """False if web has no more use for the session's keeper."""
-        return (await self._call("POST", report.session_id, report.model_dump_json())).is_success
+        path = f"sessions/{report.session_id}"
+        return (await self._call("POST", path, report.model_dump_json())).is_success
 
-    async def _call(self, method: str, session_id: str, content: str = "") -> httpx.Response:
+    async def heartbeat(self, load: Load) -> list[str]:
+        """The sessions to look at. It never waits behind reports, and is not repeated."""
+        with suppress(httpx.HTTPError):
+            response = await self._client.post("heartbeat", content=load.model_dump_json())
+            return list(response.raise_for_status().json()["sync"])
+        return []
+
+    async def upload_copy(self, session_id: str, bundle: Path) -> None:
+        async def chunks() -> AsyncIterator[bytes]:
+            with bundle.open("rb") as file:
+                while chunk := file.read(READ_SIZE):
+                    yield chunk
+
+        length = {"content-length": str(bundle.stat().st_size)}
+        async with self._about_copy("PUT", session_id, content=chunks(), headers=length):
+            pass
+
+    async def download_copy(self, session_id: str, bundle: IO[bytes]) -> None:
+        async with self._about_copy("GET", session_id) as response:
+            async for chunk in response.aiter_bytes():
+                bundle.write(chunk)
+        bundle.flush()
+
+    @asynccontextmanager
+    async def _about_copy(
+        self, method: str, session_id: str, **request: Any
+    ) -> AsyncIterator[httpx.Response]:
+        """Raises GitError if it never can be done, and ConnectionError if it cannot yet."""
+        path = f"sessions/{session_id}/copy"
+        try:
+            async with self._client.stream(method, path, timeout=COPY_SECONDS, **request) as reply:
+                if reply.status_code in (httpx.codes.GONE, httpx.codes.REQUEST_ENTITY_TOO_LARGE):
+                    raise GitError((await reply.aread()).decode())
+                yield reply.raise_for_status()
+        except httpx.HTTPError as error:
+            raise ConnectionError(f"storage failed on the work of {session_id}") from error
+
+    async def _call(self, method: str, path: str, content: str = "") -> httpx.Response:
         while True:
             try:
                 async with self._turns:
-                    response = await self._client.request(method, session_id, content=content)
+                    response = await self._client.request(method, path, content=content)
             except httpx.TransportError:
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
             if response.is_success or response.status_code == httpx.codes.GONE:
                 return response
-            logger.error("Web answered %s about %s", response.status_code, session_id)
+            logger.error("Web answered %s about %s", response.status_code, path)
             await asyncio.sleep(RETRY_AFTER_ERROR_SECONDS)

@@ -2,6 +2,7 @@ from sessions.models.agents import AgentPreferences, AgentProfile, ChatGptPlan, 
 from sessions.models.history import Archive, Checkpoint
 from sessions.models.integrations import ActionsWork, AdapterWorkspace, ServiceRequest
 from sessions.models.limits import SandboxLimits
+from sessions.models.machines import Machine
 from sessions.models.recordings import Chapter, ChapterText
 from sessions.models.sessions import (
     ACTIVE,
@@ -39,6 +40,7 @@ __all__ = [
     "ChatGptPlan",
     "Checkpoint",
     "Grant",
+    "Machine",
     "McpServer",
     "ModelPrice",
     "Runtime",

@@ -10,6 +10,7 @@ class Archive(models.Model):
     session = models.OneToOneField(Session, models.CASCADE, primary_key=True)
     event_count = models.PositiveIntegerField(default=0)
     is_final = models.BooleanField(default=False)
+    writing_until = models.DateTimeField(null=True, help_text="One process at a time writes.")
     archived_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
 

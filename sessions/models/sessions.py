@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from admin_policy.models import Event, Numbered, Repo, User
 from sessions.agents import program_of
+from sessions.models.machines import Machine
 
 ACTIONS_RUNTIME = "github_actions"
 OPENCLAW = "service:openclaw"
@@ -87,6 +88,8 @@ class Workspace(models.Model):
     removal = models.CharField(
         max_length=10, choices=Removal, blank=True, help_text="Of its checkout and its home."
     )
+    machine = models.ForeignKey(Machine, models.SET_NULL, null=True, related_name="+")
+    moves = models.PositiveIntegerField(default=0, help_text="Each begins a new checkout.")
 
     objects = WorkspaceQuerySet.as_manager()
 
@@ -135,9 +138,11 @@ class SessionQuerySet(models.QuerySet["Session"]):
             "archive",
             "adapter",
             "actions_work",
+            "machine",
         )
         return related.defer(
             "adapter__payload",
+            "machine__fingerprints",
             "prompt",
             "hand_back_message",
             "saved_work__validation_log",
@@ -166,6 +171,13 @@ class Session(Numbered):
     admission_closed = models.BooleanField(default=False, help_text="Its room takes no more.")
     runtime = models.CharField(max_length=20, default=Runtime.CONTAINER)
     backend = models.CharField(max_length=10, choices=Backend, default=Backend.SANDBOX)
+    machine = models.ForeignKey(
+        Machine, models.SET_NULL, null=True, related_name="sessions", db_index=False
+    )
+    moves = models.PositiveIntegerField(default=0, help_text="Its workspace's, when it was placed.")
+    unreachable = models.BooleanField(default=False, help_text="Its machine is lost, for now.")
+    abandoned = models.BooleanField(default=False, help_text="Its workspace moved on without it.")
+    has_pushed = models.BooleanField(default=False, help_text="From inside its sandbox.")
     lifetime_seconds = models.PositiveIntegerField(null=True, help_text="If not the usual.")
     sealed_github_token = models.TextField(blank=True)
     profile = models.CharField(max_length=120, default="default")
@@ -236,6 +248,7 @@ class Session(Numbered):
     class Meta:
         indexes = [
             models.Index(fields=["status"]),
+            models.Index(fields=["machine", "stopped_at"]),
             models.Index(fields=["owner", "-updated_at"]),
         ]
         constraints = [
@@ -251,6 +264,18 @@ class Session(Numbered):
 
     def stored_as(self, name: str) -> str:
         return f"sessions/{self.key}/{name}"
+
+    @property
+    def folder(self) -> str:
+        """Its workspace's name on its machine. One that moves away and back starts afresh."""
+        return f"{self.workspace_id}-{self.moves}" if self.moves else str(self.workspace_id)
+
+    @property
+    def is_stranded(self) -> bool:
+        """It runs on a machine that is lost, or waits for one."""
+        if self.status == Status.PROVISIONING and self.machine_id is None:
+            return bool(self.workspace.machine and self.workspace.machine.is_lost)
+        return self.unreachable
 
     @property
     def is_live(self) -> bool:
@@ -290,6 +315,8 @@ class Session(Numbered):
 
     @property
     def attention_reason(self) -> str:
+        if self.unreachable:
+            return "Its machine is unreachable. It may still be at work, and returns with it."
         if self.status in (Status.FAILED, Status.PENDING_ADAPTER):
             return self.problem
         if self.status == Status.STOPPING:

@@ -78,6 +78,16 @@ class RemoteTerminal(BaseModel):
     """These are removed from what the adapter says."""
 
 
+class FetchCopies(BaseModel):
+    """Bring these sessions' saved work from storage into a folder on this machine."""
+
+    kind: Literal["fetch_copies"] = "fetch_copies"
+    workspace: str
+    mirror: str
+    remote: Remote
+    session_ids: list[str]
+
+
 class Order(BaseModel):
     """All that a host needs to know about one session. It holds secrets, so it stays in memory."""
 
@@ -92,6 +102,8 @@ class Order(BaseModel):
     steering: Steering
     remote: Remote
     egress: Egress
+    copies: list[FetchCopies] = []
+    """Those of the job's sources that other machines saved."""
     terminal: RemoteTerminal | None = None
     earlier_screen: str = ""
     """What the last keeper of a relayed terminal showed."""
@@ -188,6 +200,14 @@ class Report(BaseModel):
     """The next part of its recording, in a report of its own."""
 
 
+class Load(BaseModel):
+    cores: int
+    load: float
+    memory_free_mb: int
+    disk_free_mb: int
+    obstacle: str = ""
+
+
 class Sync(BaseModel):
     """Ask the host to fetch these sessions' orders again, and to report on them."""
 
@@ -197,7 +217,7 @@ class Sync(BaseModel):
 
 class Push(BaseModel):
     kind: Literal["push"] = "push"
-    workspace: str
+    workspace: str = ""
     remote: Remote
     commit: str
     branch: str
@@ -208,7 +228,7 @@ class Push(BaseModel):
 
 class Compare(BaseModel):
     kind: Literal["compare"] = "compare"
-    workspace: str
+    workspace: str = ""
     base_commit: str
     head_commit: str
 
@@ -220,7 +240,7 @@ class Comparison(BaseModel):
 
 class ReadDiff(BaseModel):
     kind: Literal["read_diff"] = "read_diff"
-    workspace: str
+    workspace: str = ""
     base_commit: str
     head_commit: str
     paths: list[str]
@@ -242,7 +262,7 @@ class ReadWorkflow(BaseModel):
 
 class Merge(BaseModel):
     kind: Literal["merge"] = "merge"
-    workspace: str
+    workspace: str = ""
     mirror: str
     remote: Remote
     commit: str
@@ -276,9 +296,25 @@ class CheckSandbox(BaseModel):
     kind: Literal["check_sandbox"] = "check_sandbox"
 
 
-Call = (
-    CheckSandbox | Sync | Push | Compare | ReadDiff | ReadWorkflow | Merge | Discard | PruneCaches
-)
+class HandInCopy(BaseModel):
+    kind: Literal["hand_in_copy"] = "hand_in_copy"
+    session_id: str
+    workspace: str
+    base_commit: str
+    head_commit: str
+
+
+class NoteUse(BaseModel):
+    """Someone is using the session's desktop, which holds off its idle limit."""
+
+    kind: Literal["note_use"] = "note_use"
+    session_id: str
+
+
+AboutWork = Push | Compare | ReadDiff | Merge
+"""Their `workspace` is filled in last, with the folder that has the commits on that host."""
+Upkeep = CheckSandbox | Discard | PruneCaches | FetchCopies | HandInCopy
+Call = AboutWork | Upkeep | Sync | ReadWorkflow | NoteUse
 
 
 class Request(BaseModel):

@@ -59,8 +59,8 @@ def user_messages(request):
 
 
 class Model(StandIn):
-    def __init__(self):
-        super().__init__(Handler)
+    def __init__(self, host="127.0.0.1"):
+        super().__init__(Handler, host)
         self.settings = {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{self.url}/v1"}
         self.settings |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": self.url}
         self.settings |= {"GEMINI_API_KEY": KEY, "GOOGLE_GEMINI_BASE_URL": self.url}

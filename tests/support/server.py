@@ -55,11 +55,11 @@ class Server:
         self.command("down")
         self.process.wait(30)
 
-    def start(self):
+    def launch(self, command, sign_of_life):
         self.output_path = self.folder / "up.out"
         with self.output_path.open("w") as output:
             self.process = subprocess.Popen(
-                [self.program, "up", "--port", str(self.port), "--data-dir", self.data],
+                [*command, "--data-dir", self.data],
                 env=self.environment,
                 cwd=self.home,
                 stdin=subprocess.DEVNULL,
@@ -67,8 +67,11 @@ class Server:
                 stderr=output,
                 **self.as_user,
             )
-        until(lambda: "#token=" in self.output or self.process.poll() is not None, self.logs)
+        until(lambda: sign_of_life in self.output or self.process.poll() is not None, self.logs)
         assert self.process.poll() is None, self.logs()
+
+    def start(self):
+        self.launch([self.program, "up", "--port", str(self.port)], "#token=")
         self.link = self.output.partition("Sign in: ")[2].split()[0]
         self.url, _, self.token = self.link.partition("/login#token=")
         self.port = self.port or int(self.url.rpartition(":")[2])

@@ -6,6 +6,9 @@ import uuid
 import zlib
 
 import pytest
+from django.apps import apps
+from django.core.management.color import no_style
+from django.db import connection
 from django.test import Client
 
 from admin_policy.models import AllowEntry, Role, User
@@ -98,6 +101,9 @@ class Host(Client):
 def _deployment(db, settings, tmp_path, monkeypatch):
     monkeypatch.setattr(host_client, "RESTART_SECONDS", 0)  # Neither will ever answer.
     monkeypatch.setattr(doctor, "WORKER_SECONDS", 0)
+    with connection.cursor() as cursor:  # PostgreSQL does not roll its sequences back.
+        if resets := connection.ops.sequence_reset_sql(no_style(), apps.get_models()):
+            cursor.execute("".join(resets))
     settings.OPENAI_API_KEY = "sk-test"
     settings.GITHUB_CLIENT_ID = "client"
     settings.OPENCLAW_TOKEN, settings.MULTICODEX_TOKEN = services.OPENCLAW, services.MULTICODEX

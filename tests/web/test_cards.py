@@ -258,7 +258,7 @@ def test_with_no_sandbox_the_card_waits_in_todo_with_the_remedy(owner, host):
 def reconcile_after(monkeypatch):
     """Runs the reconciler as if nothing had been heard for six minutes."""
     nudged = []
-    monkeypatch.setattr(reconciling, "sync_sessions", nudged.extend)
+    monkeypatch.setattr(reconciling, "nudge", lambda machine, keys: nudged.extend(keys))
 
     def reconcile(*, asleep=False):
         now = timezone.now()

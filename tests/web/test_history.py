@@ -21,7 +21,7 @@ from sessions.wire.orders import Discard, Spending
 def discarded(monkeypatch):
     """No host runs here, so this is what it would have been told to remove."""
     calls = []
-    monkeypatch.setattr(cleanup, "call_host", calls.append)
+    monkeypatch.setattr(cleanup, "call_host", lambda call, machine: calls.append(call))
     return lambda: {call.workspace for call in calls if isinstance(call, Discard)}
 
 
@@ -151,7 +151,7 @@ def test_cleaning_up_keeps_what_matters_unless_forced(owner, maintainer, host, e
 def test_reconciliation_takes_sessions_in_turn(monkeypatch, owner, repo):
     keys, asked = [owner.open_session(command="bash")["id"] for _ in range(3)], []
     monkeypatch.setattr(reconciling, "BATCH", 2)
-    monkeypatch.setattr(reconciling, "sync_sessions", asked.append)
+    monkeypatch.setattr(reconciling, "nudge", lambda machine, keys: asked.append(keys))
 
     reconciling.reconcile_batch()
     reconciling.reconcile_batch()

@@ -230,7 +230,7 @@ def test_the_board_filters_by_mode_and_a_card_can_be_retried_and_deleted(council
 
 
 def test_retention_takes_only_the_attempts_that_lost_once_the_card_is_done(start, monkeypatch):
-    monkeypatch.setattr("sessions.cleanup.call_host", lambda call: "")
+    monkeypatch.setattr("sessions.cleanup.call_host", lambda call, machine: "")
     best = start("best_of_n", options={"attempts": 2})
     best.end_all()
     best.act("pick", choice=1)

@@ -2,19 +2,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.core.management import BaseCommand, CommandError, call_command
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError, CommandParser, call_command
 from django.db import OperationalError, connection
 
+from admin_policy.errors import Refusal
 from admin_policy.models import User
+from sessions import machines
 
 PREPARING = 0x63726163
 
 
 class Command(BaseCommand):
-    help = "Brings the database up to date. `crabfleet up` runs this first."
+    help = "Brings the database up to date, and records this machine."
     requires_system_checks = []
 
-    def handle(self, **options: Any) -> None:
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--joining", action="store_true", help="A server must have run first.")
+
+    def handle(self, joining: bool, **options: Any) -> None:
         with _alone():
             tables = set(connection.introspection.table_names())
             if _is_anothers(tables):
@@ -22,8 +28,20 @@ class Command(BaseCommand):
                     "DATABASE_URL names a database that holds another program's tables. "
                     "Unset it, or give Crabfleet an empty database of its own."
                 )
+            if joining and not (tables and settings.MACHINE_ADDRESS):
+                raise CommandError(
+                    "There is no fleet to join. Start a server first, with `crabfleet up "
+                    "--address`, and give this machine its settings and an --address."
+                )
             call_command("migrate", verbosity=0, skip_checks=True)
             call_command("createcachetable", verbosity=0, skip_checks=True)
+        try:
+            differences = machines.enrol()
+        except Refusal as refusal:
+            raise CommandError(refusal) from refusal
+        if differences:
+            names = ", ".join(differences)
+            self.stdout.write(f"Other machines have other values for {names}. Make them alike.")
 
 
 def _is_anothers(tables: set[str]) -> bool:

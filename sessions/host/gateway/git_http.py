@@ -56,7 +56,9 @@ async def serve(call: Call) -> None:
             if endpoint == "info/refs":
                 await _advertise_for_push(call, (await repositories.refresh(repo)).tips)
             elif updates := _read_updates(call.upload):
-                verdicts = await repositories.push(repo, egress.push, updates, call.upload)
+                doubt = await call.caller.doubt()
+                access = egress.push.model_copy(update={"refusal": doubt}) if doubt else egress.push
+                verdicts = await repositories.push(repo, access, updates, call.upload)
                 await _report(call, verdicts)
             else:  # Git tries its credentials ahead of a large push.
                 await call.answer("application/x-git-receive-pack-result", b"")

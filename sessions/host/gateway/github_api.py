@@ -32,6 +32,8 @@ def is_addressed(call: Call, access: GitHubAccess) -> bool:
 async def relay(call: Call, access: GitHubAccess) -> None:
     target = f"{call.host}{call.target}".removeprefix(access.api_address).removeprefix("/v3")
     path, body = target.partition("?")[0], call.body()
+    if call.method != "GET" and access.may_write and (doubt := await call.caller.doubt()):
+        raise _refuse(doubt)
     if (call.method, target) == ("POST", "/graphql"):
         url, body = _graphql_url(access), await _checked_graphql(body, access)
     else:

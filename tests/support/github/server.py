@@ -27,8 +27,8 @@ GIT_PROBE = b"0000"  # Git posts this ahead of a large push, to try its credenti
 class GitHub(StandIn):
     request_queue_size = 128
 
-    def __init__(self, root):
-        super().__init__(Handler)
+    def __init__(self, root, host="127.0.0.1"):
+        super().__init__(Handler, host)
         self.root = Path(root)
         self.settings = {
             "GITHUB_SERVER_URL": self.url,

@@ -1,0 +1,3 @@
+from sessions.admin import machines, sessions
+
+__all__ = ["machines", "sessions"]

@@ -1,0 +1,80 @@
+from functools import partial
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+from django.template.defaultfilters import filesizeformat
+
+from admin_policy.admin.base import ConsolePage, NeverAdded, NeverDeleted, acting_user
+from admin_policy.audit import record_audit
+from sessions import machines, placement
+from sessions.models import Machine
+
+
+@admin.register(Machine)
+class MachineAdmin(NeverAdded, NeverDeleted, ConsolePage[Machine]):
+    list_display = ["name", "state", "sessions", "busy", "memory", "disk", "address", "heard_at"]
+    fields = ["name", "address", "state", "max_sessions", "heard_at", "joined_at"]
+    readonly_fields = ["name", "address", "state", "heard_at", "joined_at"]
+    actions = ["drain", "resume", "evacuate", "forget"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Machine]:
+        return Machine.objects.with_load().order_by("joined_at")
+
+    def save_model(self, request: HttpRequest, obj: Machine, form: Any, change: bool) -> None:
+        obj.save(update_fields=["max_sessions"])
+        detail = f"max_sessions={obj.max_sessions}"
+        record_audit("machine.updated", actor=acting_user(request), target=obj, detail=detail)
+
+    @admin.display
+    def state(self, machine: Machine) -> str:
+        if machine.is_lost:
+            return "Unreachable"
+        if machine.is_draining:
+            return "Draining" if machine.session_count else "Drained"
+        if differing := machines.differing(machine, placement.here()):
+            return f"Its settings differ from this server's: {', '.join(sorted(differing))}"
+        if not machine.runs_sandboxes:
+            return "Runs no sandboxes"
+        return machine.obstacle or "Ready"
+
+    @admin.display(ordering="session_count")
+    def sessions(self, machine: Machine) -> str:
+        most = "" if machine.max_sessions is None else f" of {machine.max_sessions}"
+        return f"{machine.session_count}{most}"
+
+    @admin.display(description="load", ordering="load")
+    def busy(self, machine: Machine) -> str:
+        return f"{machine.load:.1f} on {machine.cores} cores"
+
+    @admin.display(description="memory free", ordering="memory_free_mb")
+    def memory(self, machine: Machine) -> str | None:
+        return _size(machine.memory_free_mb)
+
+    @admin.display(description="disk free", ordering="disk_free_mb")
+    def disk(self, machine: Machine) -> str | None:
+        return _size(machine.disk_free_mb)
+
+    @admin.action(description="Drain: start nothing more there")
+    def drain(self, request: HttpRequest, chosen: QuerySet[Machine]) -> None:
+        self.act_on_each(
+            request, chosen, partial(machines.set_draining, is_draining=True), "draining"
+        )
+
+    @admin.action(description="Stop draining")
+    def resume(self, request: HttpRequest, chosen: QuerySet[Machine]) -> None:
+        action = partial(machines.set_draining, is_draining=False)
+        self.act_on_each(request, chosen, action, "taking sessions")
+
+    @admin.action(description="Unreachable: move its cards, from their last saved work")
+    def evacuate(self, request: HttpRequest, chosen: QuerySet[Machine]) -> None:
+        self.act_on_each(request, chosen, machines.evacuate, "its cards go on elsewhere")
+
+    @admin.action(description="Gone for good: move its cards, and forget it")
+    def forget(self, request: HttpRequest, chosen: QuerySet[Machine]) -> None:
+        self.act_on_each(request, chosen, machines.forget, "forgotten")
+
+
+def _size(megabytes: int | None) -> str | None:
+    return None if megabytes is None else filesizeformat(megabytes << 20)

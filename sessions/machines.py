@@ -1,0 +1,144 @@
+"""A machine's place in the fleet: joining it, being heard, being lost, and leaving."""
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models.functions import Now
+from django.db.models.signals import post_save
+from django.dispatch import receiver
+from django.utils.crypto import salted_hmac
+
+from admin_policy import shared_secrets
+from admin_policy.audit import record_audit
+from admin_policy.encryption import seal
+from admin_policy.errors import BadInput, Conflict
+from admin_policy.models import Repo, Role, User
+from sessions import moving, placement
+from sessions.actions import log_event, sync_on_commit
+from sessions.host import switchboard
+from sessions.models import Backend, Machine, Session, Status, Workspace
+from sessions.reconciling import hosted
+from sessions.wire.orders import Load
+
+STORAGE = "CRABFLEET_STORAGE_URL"
+
+
+@transaction.atomic
+def enrol() -> list[str]:
+    """Record this machine as it starts. Returns the settings in which others differ from it."""
+    machine, data = placement.here(), settings.DATA_DIR
+    heard = Machine.objects.exclude(heard_at=None).exclude(pk__in=Machine.objects.silent())
+    others = heard.exclude(pk=machine.pk)
+    if machine.address not in ("", settings.MACHINE_ADDRESS) and machine in heard:
+        raise Conflict(
+            f"This data directory was in use at {machine.address} a moment ago. Each machine needs "
+            "a directory of its own. If this one has only changed its address, wait 20 seconds."
+        )
+    if others and not (settings.MACHINE_ADDRESS and all(each.address for each in others)):
+        raise Conflict(
+            f"{others[0]} uses this database too. For machines to work together, start each of "
+            "them with --address."
+        )
+    if settings.MACHINE_ADDRESS:
+        shared_secrets.exchange()
+    machine.name, machine.address = settings.MACHINE_NAME, settings.MACHINE_ADDRESS
+    machine.runs_sandboxes = settings.RUNS_SANDBOXES
+    machine.certificate = switchboard.authority_of(data).certificate if machine.address else ""
+    machine.sealed_token = seal(switchboard.token_of(data)) if machine.address else ""
+    machine.fingerprints = {
+        name: salted_hmac(name, value, data.secret("secret-key"), algorithm="sha256").hexdigest()
+        for name, value in settings.SHARED_VARIABLES.items()
+    }
+    differences = sorted({name for other in others for name in differing(machine, other)})
+    if STORAGE in differences:
+        raise Conflict(f"{STORAGE} must be the same here as on the other machines.")
+    machine.save()
+    return differences
+
+
+def differing(one: Machine, other: Machine) -> set[str]:
+    return {name for name, _ in one.fingerprints.items() ^ other.fingerprints.items()}
+
+
+def note_heartbeat(load: Load) -> list[str]:
+    """Returns the sessions that await a step by this host, in case its nudge was lost."""
+    row = Machine.objects.filter(pk=settings.MACHINE_ID)
+    if not row.exists():  # It was forgotten, and is back.
+        enrol()
+    elif settings.MACHINE_ADDRESS:
+        shared_secrets.exchange()
+    (row.silent() | row.filter(heard_since=None)).update(heard_since=Now())
+    row.update(heard_at=Now(), **load.model_dump())
+    if row.filter(is_lost=True).exists():
+        _set_lost(row.get(), False)
+    place_waiting()
+    changing = hosted().filter(status__in=[Status.PROVISIONING, Status.STOPPING])
+    mine = changing.filter(machine=settings.MACHINE_ID).values_list("pk", flat=True)
+    return [Session.key_for(pk) for pk in mine]
+
+
+def place_waiting() -> None:
+    for pk in hosted().filter(machine=None).order_by("pk").values_list("pk", flat=True):
+        with transaction.atomic():
+            if session := hosted().filter(pk=pk, machine=None).with_related().first():
+                sync_on_commit(session)
+
+
+def note_lost_machines() -> None:
+    """Only a machine that is itself heard can judge: the silence may have been the database's."""
+    silent = Machine.objects.silent()
+    if not silent.filter(pk=settings.MACHINE_ID).exists():
+        for machine in silent.filter(is_lost=False):
+            _set_lost(machine, True)
+
+
+@transaction.atomic
+def _set_lost(machine: Machine, is_lost: bool) -> None:
+    row = Machine.objects.filter(pk=machine.pk, is_lost=not is_lost)
+    if not (row.silent() if is_lost else row).update(is_lost=is_lost):
+        return
+    record_audit("machine.lost" if is_lost else "machine.back", actor=None, target=machine)
+    sessions = machine.sessions.unfinished()
+    sessions.update(unreachable=is_lost)
+    for session in sessions.with_related():
+        log_event(session, f"its machine, {machine}, is {'unreachable' if is_lost else 'back'}")
+        sync_on_commit(session)
+
+
+@transaction.atomic
+def set_draining(machine: Machine, is_draining: bool, *, actor: User) -> None:
+    """Its sessions go on to their ends. What follows them starts on other machines."""
+    actor.require_role(Role.OWNER)
+    Machine.objects.filter(pk=machine.pk).update(is_draining=is_draining)
+    record_audit(f"machine.{'drained' if is_draining else 'resumed'}", actor=actor, target=machine)
+
+
+@transaction.atomic
+def evacuate(machine: Machine, *, actor: User) -> None:
+    """Stop waiting for a lost machine."""
+    actor.require_role(Role.OWNER)
+    if not Machine.objects.filter(pk=machine.pk, is_lost=True).exists():
+        raise BadInput("it is reachable; drain it, and its sessions can finish")
+    record_audit("machine.evacuated", actor=actor, target=machine)
+    in_use = Workspace.objects.filter(pk__in=Session.objects.unfinished().values("workspace"))
+    for workspace in in_use.filter(machine=machine).exclude(repo__in=machine.local_repos.all()):
+        moving.move(workspace, actor=actor)
+    # A terminal that runs elsewhere only needs another keeper.
+    relayed = machine.sessions.unfinished().exclude(backend=Backend.SANDBOX)
+    relayed.update(machine=None, unreachable=False)
+    transaction.on_commit(place_waiting, robust=True)
+
+
+@transaction.atomic
+def forget(machine: Machine, *, actor: User) -> None:
+    """Its workspaces go on from their saved work, whenever they are next used."""
+    evacuate(machine, actor=actor)
+    for workspace in Workspace.objects.filter(machine=machine):
+        moving.move(workspace, actor=actor)
+    record_audit("machine.forgotten", actor=actor, target=machine)
+    machine.delete()
+
+
+@receiver(post_save, sender=Repo)
+def note_local_repo(instance: Repo, **kwargs: object) -> None:
+    if instance.is_local and not Machine.objects.filter(local_repos=instance).exists():
+        placement.here().local_repos.add(instance)
