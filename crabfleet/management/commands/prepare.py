@@ -34,7 +34,7 @@ class Command(BaseCommand):
                     "--address`, and give this machine its settings and an --address."
                 )
             call_command("migrate", verbosity=0, skip_checks=True)
-            call_command("createcachetable", verbosity=0, skip_checks=True)
+            call_command("createcachetable", verbosity=0)
         try:
             differences = machines.enrol()
         except Refusal as refusal:
