@@ -21,6 +21,8 @@ def pause_for(
     failed = outcome.ending == "failed"
     if not card.repo.enabled or outcome.ending == "stopped":
         return None
+    if outcome.thread_is_lost:
+        return "its conversation could not be opened, so it begins another", datetime.now(UTC)
     if failed and (reason := spending.pause_reason(session)) and "budget" in outcome.reason:
         return reason, None
     last_words = outcome.reason if failed else outcome.summary

@@ -118,7 +118,8 @@ def _note_workspace(session: Session, report: Report) -> None:
     workspace = session.workspace
     source = report.result.outcome if report.result else report.status
     branch = workspace.base_branch or report.base_branch
-    thread_id = (source and source.thread_id) or workspace.thread_id
+    is_lost = report.result and report.result.outcome.thread_is_lost
+    thread_id = "" if is_lost else (source and source.thread_id) or workspace.thread_id
     if (branch, thread_id) != (workspace.base_branch, workspace.thread_id):
         workspace.base_branch, workspace.thread_id = branch, thread_id
         workspace.save(update_fields=["base_branch", "thread_id"])

@@ -25,14 +25,14 @@ CARD_ACTIONS = (
     *("start", "pulse", "retry", "stop", "stall", "follow_up", "withdraw", "takeover"),
     *("hand_back", "move", "advance", "approve", "watch", "attach"),
     *("archive", "unarchive", "mark_reviewed"),
-    *("allow", "add_tools", "run_workflow", "create_cards"),
+    *("allow", "add_tools", "run_workflow", "create_cards", "relocate"),
     *("message", "resume", "pick", "reject", "approve_plan", "pause"),
     *("answer", "accept_spec", "feedback", "promote", "serve", "stop_serving"),
 )
 SESSION_ACTIONS = {
     "attach": CONTROLLERS,
     "request_control": GUESTS,
-    **dict.fromkeys(["stop", "push", "dismiss", "extend", "resume"], MANAGERS),
+    **dict.fromkeys(["stop", "push", "dismiss", "extend", "resume", "relocate"], MANAGERS),
     **dict.fromkeys(["share_link", "disable_share"], MANAGERS),
     **dict.fromkeys(["approve_control", "deny_control", "revoke_control"], MANAGERS),
     **dict.fromkeys(["enable_multiplayer", "disable_multiplayer"], MANAGERS),

@@ -52,13 +52,18 @@ class RelaySocket(SignedInConsumer, ABC):
             await older.leave(NORMAL, f"{self.role} replaced")
         _sockets[self.host.pk, self.role] = self
         self._seat = Seat(self.host, self.role)
-        if peer := _sockets.get((self.host.pk, self.other_role)):
-            self._peer = peer
-            await peer._pair(self)
         other = await self._seat.take(self._answer)
+        near = _sockets.get((self.host.pk, self.other_role))
         if self._has_left:
             self._seat.vacate()
-        elif other and not self._peer:
+        elif self._peer:
+            return
+        elif near and near._peer:
+            await near._lose_peer()
+        elif near:
+            self._peer = near
+            await near._pair(self)
+        elif other:
             self._dialling = asyncio.create_task(self._dial(other))
 
     async def _pair(self, peer: "RelaySocket | Crossing") -> None:
@@ -73,8 +78,8 @@ class RelaySocket(SignedInConsumer, ABC):
 
     async def _answer(self, crossing: Crossing) -> None:
         with closing(crossing):
-            if self._peer:  # The caller replaces it.
-                await self._lose_peer(f"{self.other_role} replaced")
+            if self._peer:
+                await self._lose_peer()
             elif not self._has_left:
                 crossing.welcome()
                 await self._cross(crossing)
@@ -87,9 +92,10 @@ class RelaySocket(SignedInConsumer, ABC):
         why = f"{self.role} replaced" if was_replaced else f"{self.other_role} disconnected"
         await self.leave(NORMAL, why)
 
-    async def _lose_peer(self, reason: str) -> None:
+    async def _lose_peer(self) -> None:
+        """A newer socket has come in the peer's place."""
         if isinstance(self._peer, RelaySocket):
-            await self._peer.leave(NORMAL, reason)
+            await self._peer.leave(NORMAL, f"{self.other_role} replaced")
         else:
             await self.leave(NORMAL, f"{self.other_role} disconnected")
 

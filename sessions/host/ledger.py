@@ -14,10 +14,14 @@ class Ledger:
     def __init__(self, files: SessionFiles, changed: Callable[[], None] = lambda: None) -> None:
         self._files = files
         self._changed = changed
+        self._unwritten: list[Spending] = []
 
     def note_spending(self, spending: Spending) -> None:
-        with self._files.spending.open("a") as file:
-            file.write(f"\n{spending.model_dump_json()}\n")
+        try:
+            with self._files.spending.open("a") as file:
+                file.write(f"\n{spending.model_dump_json()}\n")
+        except OSError:
+            self._unwritten.append(spending)
         self._files.limit.unlink(missing_ok=True)  # The provider is answering again.
         self._changed()
 
@@ -48,6 +52,11 @@ class Ledger:
 
     def spending(self, offset: int = 0) -> tuple[list[Spending], int]:
         """The entries from this offset on, and the offset after them."""
+        written, offset = self._written_spending(offset)
+        unwritten, self._unwritten = self._unwritten, []  # The disk was full.
+        return written + unwritten, offset
+
+    def _written_spending(self, offset: int) -> tuple[list[Spending], int]:
         if not self._files.spending.exists():
             return [], 0
         with self._files.spending.open("rb") as file:

@@ -22,6 +22,7 @@ import psutil
 from admin_policy.datadir import write_atomically
 from admin_policy.git import GitError
 from sessions.host import copies
+from sessions.host.disk import room_in
 from sessions.host.launch import launch_keeper
 from sessions.host.ledger import Ledger
 from sessions.host.machine import Machine
@@ -74,7 +75,9 @@ class Steward:
 
     async def run(self) -> bool:
         """Returns whether it is wanted again, as a runner's session can be as soon as it ends."""
-        self._files.root.mkdir(exist_ok=True)
+        if not self._files.root.exists():
+            await room_in(self._machine.data.root)
+            self._files.root.mkdir()
         self.sync()
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -116,6 +119,7 @@ class Steward:
             reason = "The session's keeper keeps failing; logs/host.log says why."
             write_message(files.outcome, Outcome("failed", reason))
         if not files.report.exists():
+            await room_in(files.root)
             report = await asyncio.to_thread(final_report, self._machine.data, self.session_id)
             write_atomically(files.report, report.model_dump_json().encode())
         return Report.model_validate_json(files.report.read_bytes())
@@ -165,6 +169,7 @@ class Steward:
         """Follow the session's keeper to its end, starting one if none is alive."""
         process = None
         if not unix.is_locked(self._files.lock):
+            await room_in(self._files.root)
             bwrap = Path() if self.is_relayed() else await self._machine.bubblewrap()
             process = launch_keeper(self._machine.data, self.session_id, bwrap)
         with (

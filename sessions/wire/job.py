@@ -127,6 +127,8 @@ class Outcome:
     measured: str = ""
     asked: list[str] = field(default_factory=list)
     """The commands that a cautious agent was refused."""
+    thread_is_lost: bool = False
+    """The agent could not open its conversation, as after a full disk."""
 
 
 def load(kind: type[Message], values: dict[str, Any]) -> Message:

@@ -114,6 +114,7 @@ class Drill:
     def go_on(self, card):
         print(f"{card['id']}: {card['run']['error'] or card['logs'][-3:]}")
         self.continued += 1
+        assert self.continued <= self.count, "runs keep failing"
         path, message = f"/api/cards/{card['id']}/actions", self.prompts[card["id"]]
         self.call("POST", path, action="follow_up", message=message)
 

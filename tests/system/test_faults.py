@@ -5,8 +5,9 @@ import signal
 import psutil
 import pytest
 
-from tests.support.model import Pause, run, say
+from tests.support.model import Pause, run, say, user_messages
 from tests.support.repos import git
+from tests.support.server import paths
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -161,3 +162,16 @@ def test_many_noisy_sessions_do_not_get_in_the_way(server, repo):
     for each in sessions:
         server.act_on_session(each, "stop")
     assert {server.ended(each)["status"] for each in sessions} == {"stopped"}
+
+
+def test_a_conversation_that_was_damaged_gives_way_to_a_new_one(server, repo, model):
+    key = server.start_card(repo, task := model.script(run(f"touch first; touch ~/{repo[6:]}")))
+    server.settled(key)
+    [mark] = server.data.glob(f"workspaces/*/home/{repo[6:]}")
+    for path in mark.parent.glob(".codex/sessions/**/*.jsonl"):
+        path.write_text("")
+
+    server.act(key, "follow_up", message=(follow_up := model.script(run("touch second"))))
+
+    until(lambda: paths(server.card(key)) == ["first", "second"], lambda: server.describe(key))
+    assert task in user_messages(model.requests_about(follow_up)[0])[-1]

@@ -101,7 +101,10 @@ class Conversation:
             await guest.interrupt(command, signal.SIGINT)
         await turn.finish_reading()
         self.summary = turn.summary() or self.summary
-        return None if interrupted else turn.outcome(command.result())
+        if interrupted:
+            return None
+        is_lost = bool(stage.thread_id) and turn.could_not_resume
+        return replace(turn.outcome(command.result()), thread_is_lost=is_lost)
 
     async def _interact(
         self, guest: Guest, line: str, steered: Steered, prompt: str = ""

@@ -40,6 +40,6 @@ class Dialogue:
         if text and self._size < MAX_BYTES:
             quoted = "".join(f"> {line}".rstrip() + "\n" for line in text.split("\n"))
             self._size += len(quoted.encode())
-            with self._path.open("a") as file:
+            with suppress(OSError), self._path.open("a") as file:
                 file.write(f"{heading}:\n\n{quoted}\n{FULL if self._size >= MAX_BYTES else ''}")
         return text

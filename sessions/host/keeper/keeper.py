@@ -8,6 +8,7 @@ from dataclasses import replace
 from admin_policy.datadir import write_atomically
 from admin_policy.text import one_line
 from sessions.agents import narration
+from sessions.host.disk import room_in
 from sessions.host.keeper.checks import check
 from sessions.host.keeper.conversation import Conversation
 from sessions.host.keeper.sandboxed import Guest, SandboxError, workspace_task
@@ -31,15 +32,19 @@ async def keep(stage: Stage) -> None:
         await _undo_checks(stage)
     else:
         if not files.started.exists():
-            write_message(files.unsaved_outcome, await _work(stage))
+            unsaved = await _work(stage)
+            await room_in(files.root)
+            write_message(files.unsaved_outcome, unsaved)
             _keep_screen(stage)
         known = files.unsaved_outcome.exists()
         outcome = await _save(
             stage, read_message(files.unsaved_outcome, Outcome) if known else cut_short
         )
+        await room_in(files.root)
         if outcome.ending == "finished" and _has_something_to_check(stage):
             write_message(files.saved_outcome, outcome)
             outcome = await _check(stage, outcome)
+    await room_in(files.root)
     stage.hub.recorder.close()
     write_message(files.outcome, replace(outcome, thread_id=stage.thread_id))
     await stage.hub.close("session ended")
@@ -54,8 +59,7 @@ def _has_something_to_check(stage: Stage) -> bool:
 async def _work(stage: Stage) -> Outcome:
     conversation = Conversation(stage)
     try:
-        await _check_out(stage)
-        conflicts = await _combine(stage)
+        conflicts = await _lay_out(stage)
         write_atomically(stage.files.started, b"")
         outcome = Outcome("finished", conflicts=conflicts)
         if not stage.job.only_checks:
@@ -74,6 +78,18 @@ async def _work(stage: Stage) -> Outcome:
     if outcome.ending == "failed":
         stage.hub.say(narration.failure(outcome.reason))
     return outcome
+
+
+async def _lay_out(stage: Stage) -> list[str]:
+    marker = stage.sandbox.workspace.base_commit
+    is_new = not marker.exists()
+    await _check_out(stage)
+    try:
+        return await _combine(stage)
+    except SandboxError:
+        if is_new:  # Saved as it is, it would pass for the work that it was to start from.
+            marker.unlink()
+        raise
 
 
 async def _check_out(stage: Stage) -> None:
@@ -148,6 +164,7 @@ async def _check(stage: Stage, outcome: Outcome) -> Outcome:
         outcome = replace(outcome, ending="stopped")
     except SandboxError as error:
         outcome = replace(outcome, ending="failed", reason=str(error))
+    await room_in(stage.files.root)
     _keep_screen(stage)
     await _undo_checks(stage)
     return outcome

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from admin_policy.datadir import write_atomically
+from sessions.host.disk import block_for_room
 from sessions.host.keeper.screen import Screen
 
 CHAPTER_SECONDS, CHAPTER_BYTES = 30, 128 * 1024
@@ -90,10 +91,15 @@ class Recorder:
         self._stored_bytes += len(content)
         if self._stored_bytes >= MAX_STORED_BYTES:
             content = _packed([*lines, (round(moment, 3), "o", FULL.decode())])
-        self._folder.mkdir(exist_ok=True)
-        self._writer.submit(write_atomically, self._folder / f"{began:014.3f}.gz", content)
+        self._writer.submit(_write, self._folder / f"{began:014.3f}.gz", content)
         self._events, self._chapter_bytes = [], 0
         self._opening = self._screen.size, self._screen.snapshot(history=False)
+
+
+def _write(path: Path, content: bytes) -> None:
+    block_for_room(path.parents[1])
+    path.parent.mkdir(exist_ok=True)
+    write_atomically(path, content)
 
 
 def _packed(lines: list[object]) -> bytes:

@@ -7,7 +7,7 @@ import signal
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from admin_policy.datadir import write_atomically
@@ -66,7 +66,8 @@ class Stage:
     def note_thread(self, thread_id: str) -> None:
         if thread_id != self.thread_id:
             self.thread_id = thread_id
-            write_atomically(self.files.thread, thread_id.encode())
+            with suppress(OSError):  # Only a keeper that follows this one needs it.
+                write_atomically(self.files.thread, thread_id.encode())
 
     @asynccontextmanager
     async def open_sandbox(self, *, read_only: bool = False) -> AsyncIterator[Guest]:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import os
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,6 +20,7 @@ MAX_SUMMARY = 256 * 1024
 # Processes that the agent left behind can hold its pipes open after it has gone.
 LAST_WORDS_SECONDS = 0.5
 STORING_SECONDS = 4
+ABOUT_THREAD = re.compile(r"\bresum|no conversation found", re.IGNORECASE)
 
 
 class UnattendedTurn:
@@ -35,6 +37,10 @@ class UnattendedTurn:
     def resumable(self) -> bool:
         """An agent cut off as it starts has not yet stored the prompt for its successor."""
         return self._turn.resumable or time.monotonic() > self._thread_began_at + STORING_SECONDS
+
+    @property
+    def could_not_resume(self) -> bool:
+        return self._turn == Turn() and bool(ABOUT_THREAD.search(self._last_complaint))
 
     def start(self, guest: Guest, argv: list[str], prompt: str) -> asyncio.Task[int]:
         (events, stdout), (complaints, stderr) = os.pipe(), os.pipe()
