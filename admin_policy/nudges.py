@@ -5,13 +5,14 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import cache
 from threading import Event, Thread
+from typing import Any
 
 from django.conf import settings
 
 CHANNEL = "crabfleet:changes"
 POLL_SECONDS = 0.05
 LONGEST_SILENCE = 1
-TIMEOUTS = {"socket_connect_timeout": 1, "socket_timeout": 2}
+TIMEOUTS: dict[str, Any] = {"socket_connect_timeout": 1, "socket_timeout": 2}
 
 
 def send() -> None:

@@ -16,11 +16,12 @@ from admin_policy.inputs import clean_line, whole_number
 from admin_policy.models import User
 from sessions import errands
 from sessions.actions import log_event
+from sessions.host.errands import MB
 from sessions.models import Checkpoint, Session
 from sessions.wire.places import guest_program
 
 LISTED, MAX_CHECKPOINTS = 20, 500
-MAX_BYTES, SECONDS = 1024 * errands.MB, 110  # The original's clients wait two minutes.
+MAX_BYTES, SECONDS = 1024 * MB, 110  # The original's clients wait two minutes.
 
 
 def checkpoints_of(session: Session) -> QuerySet[Checkpoint]:

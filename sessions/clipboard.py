@@ -12,11 +12,12 @@ from admin_policy.json_api import Shape
 from admin_policy.models import User
 from sessions import errands
 from sessions.actions import log_event
+from sessions.host.errands import MB
 from sessions.models import Session
 from sessions.wire.packets import memory_file
 from sessions.wire.places import WORKSPACE
 
-MAX_BYTES = 10 * errands.MB
+MAX_BYTES = 10 * MB
 FOLDER = f"{WORKSPACE}/.crabbox/clipboard"
 SAVE = 'mkdir -p "$1" && echo "*" > "$1/.gitignore" && cat > "$1/$2"'
 
@@ -34,7 +35,7 @@ def paste(session: Session, content: bytes, *, name: str, media_type: str, actor
     if not content:
         raise BadInput("the file is empty")
     if len(content) > MAX_BYTES:
-        raise TooLarge(f"the file is larger than the limit of {MAX_BYTES // errands.MB} MiB")
+        raise TooLarge(f"the file is larger than the limit of {MAX_BYTES // MB} MiB")
     media_type = media_type[:100] or "application/octet-stream"
     # Its path is typed into the terminal, so it has nothing that a shell would act on.
     name = re.sub(r"[^\w.-]+", "-", re.split(r"[/\\]", name)[-1])[-50:].strip("-.") or "clipboard"

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from typing import IO
+from uuid import UUID
 
 from django.core.files.base import File
 from django.core.files.storage import default_storage
@@ -57,7 +58,7 @@ def locate_sources(session: Session, order: Order) -> None:
     for source in order.job.sources or _after_a_move(session):
         saved = SavedWork.objects.select_related("session__workspace__repo")
         work = source["commit"] and (
-            saved.filter(session__workspace=source["workspace"], head_commit=source["commit"])
+            saved.filter(session__workspace=UUID(source["workspace"]), head_commit=source["commit"])
             .order_by("pk")
             .last()
         )

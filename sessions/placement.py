@@ -1,7 +1,9 @@
 """Choosing the machine on which a session runs."""
 
+from collections import Counter
+
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Count, Q
 
 from admin_policy.models import Repo
 from sessions.models import Machine, SandboxLimits, Session, Workspace
@@ -48,18 +50,20 @@ def roomiest(repo: Repo | None) -> Machine | None:
         machines = machines.filter(pk=owner.pk)
     reserve_mb = SandboxLimits.current().reserve_mb
     doubtful = set(Machine.objects.silent())
+    unfinished = Session.objects.unfinished().values_list("machine").annotate(Count("pk"))
+    counts = Counter(dict(unfinished))
 
     def burden(machine: Machine) -> tuple[bool, bool, float]:
         memory, disk = machine.memory_free_mb, machine.disk_free_mb
         is_short = memory is None or disk is None or memory < reserve_mb or disk < LEAST_DISK_MB
         is_unfit = bool(machine.obstacle) or machine in doubtful
-        return is_unfit, is_short, machine.session_count / machine.cores
+        return is_unfit, is_short, counts[machine.pk] / machine.cores
 
     return min(
         (
             machine
-            for machine in machines.with_load()
-            if machine.max_sessions is None or machine.session_count < machine.max_sessions
+            for machine in machines
+            if machine.max_sessions is None or counts[machine.pk] < machine.max_sessions
         ),
         key=burden,
         default=None,

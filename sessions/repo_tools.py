@@ -14,6 +14,7 @@ from admin_policy.models import User
 from admin_policy.text import one_line
 from sessions import errands
 from sessions.actions import log_event
+from sessions.host.errands import MB
 from sessions.manifests.replies import Context, Failure, Status, ToolResult
 from sessions.models import Session
 from sessions.wire.places import GUEST
@@ -44,9 +45,7 @@ def run_tool(
 def _crab(session: Session, shape: type[Reply], *words: str) -> Reply:
     output = BytesIO()
     command = [f"{GUEST}/bin/crab", "--json", *words]
-    errand = errands.run(
-        session, command, output=output, seconds=TOOL_SECONDS + 15, limit=16 * errands.MB
-    )
+    errand = errands.run(session, command, output=output, seconds=TOOL_SECONDS + 15, limit=16 * MB)
     try:
         return TypeAdapter(shape).validate_json(output.getvalue())
     except ValidationError:

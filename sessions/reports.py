@@ -16,7 +16,7 @@ from admin_policy.models import User
 from admin_policy.text import headline, shorten
 from sessions import archive, recordings, spending
 from sessions.actions import MAX_SUMMARY, announce, log_event, sync_on_commit
-from sessions.models import STARTING, Backend, ChangedFile, SavedWork, Session, Status
+from sessions.models import LIVE, STARTING, Backend, ChangedFile, SavedWork, Session, Status
 from sessions.runtimes.base import runtime_of
 from sessions.wire import job
 from sessions.wire.orders import Changes, Limit, Report, Result
@@ -41,7 +41,25 @@ def take_report(report: Report) -> bool:
     """Returns whether the session still has a use for its keeper."""
     if report.chapter or report.result:
         _store_files(report)
+    elif report.status and (session := _with_no_other_news(report, report.status)):
+        _note_status(session, report.status, report.limit)
+        return True
     return _note(report)
+
+
+def _with_no_other_news(report: Report, status: job.Status) -> Session | None:
+    """Most reports are only a sign of life, and those need not wait for a transaction's turn."""
+    live = Session.objects.filter(status__in=LIVE, backend=Backend.SANDBOX)
+    related = live.select_related("workspace").defer("prompt", "hand_back_message")
+    session = (
+        None if report.spending else related.filter(pk=Session.pk_for(report.session_id)).first()
+    )
+    is_known = session and (
+        status.thread_id in ("", session.workspace.thread_id)
+        and report.pushed in (None, session.workspace.pushed_commit)
+        and set(report.refusals) <= set(session.refusals)
+    )
+    return session if is_known else None
 
 
 def _store_files(report: Report) -> None:
@@ -160,12 +178,13 @@ def _note_status(session: Session, status: job.Status, limit: Limit | None) -> N
     # What the inbox shows is news at once. The rest can wait a moment.
     urgent = {session.activity, shown["activity"]} & {"needs_input", "paused"}
     warnings_changed = (status.quiet, status.expiring) != (session.quiet, session.expiring)
+    has_changed = any(getattr(session, name) != value for name, value in shown.items())
+    shown |= {"asked_at": now} if began_asking else {}
+    Session.objects.unfinished().filter(pk=session.pk).update(heartbeat_at=now, **shown)
     if warnings_changed or (urgent and shown["activity"] != session.activity):
         announce(session, session.key)
-    elif any(getattr(session, name) != value for name, value in shown.items()):
+    elif has_changed:
         announce(session, feed.OUTPUT)
-    shown |= {"asked_at": now} if began_asking else {}
-    Session.objects.filter(pk=session.pk).update(heartbeat_at=now, **shown)
     if session.status in STARTING and status.phase != "starting":
         session.status, session.started_at, session.problem = Status.READY, now, ""
         session.save(update_fields=["status", "started_at", "problem"])

@@ -23,4 +23,4 @@ def sync_sessions(keys: list[str]) -> None:
 
 def nudge(machine: Machine, keys: list[str]) -> None:
     """A machine that is away for longer looks at all its sessions when it returns."""
-    sync_sessions.apply_async([keys], queue=machine.queue, expires=NUDGE_SECONDS)
+    sync_sessions.apply_async((keys,), queue=machine.queue, expires=NUDGE_SECONDS)

@@ -62,7 +62,8 @@ class Seat:
         self._listener = await asyncio.start_unix_server(
             lambda *streams: answer(Crossing(streams)), sock=unix.listen(self._path)
         )
-        return await database_sync_to_async(self._record)()
+        other: RelaySeat | None = await database_sync_to_async(self._record)()
+        return other
 
     def vacate(self) -> None:
         """Its row stays, and leads nowhere."""

@@ -19,9 +19,6 @@ class MachineAdmin(NeverAdded, NeverDeleted, ConsolePage[Machine]):
     readonly_fields = ["name", "address", "state", "heard_at", "joined_at"]
     actions = ["drain", "resume", "evacuate", "forget"]
 
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Machine]:
-        return Machine.objects.with_load().order_by("joined_at")
-
     def save_model(self, request: HttpRequest, obj: Machine, form: Any, change: bool) -> None:
         obj.save(update_fields=["max_sessions"])
         detail = f"max_sessions={obj.max_sessions}"
@@ -39,7 +36,7 @@ class MachineAdmin(NeverAdded, NeverDeleted, ConsolePage[Machine]):
             return "Runs no sandboxes"
         return machine.obstacle or "Ready"
 
-    @admin.display(ordering="session_count")
+    @admin.display
     def sessions(self, machine: Machine) -> str:
         most = "" if machine.max_sessions is None else f" of {machine.max_sessions}"
         return f"{machine.session_count}{most}"

@@ -1,8 +1,8 @@
 from datetime import timedelta
+from functools import cached_property
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Count, Q
 from django.db.models.functions import Now
 
 from admin_policy.models import Repo
@@ -15,10 +15,6 @@ class MachineQuerySet(models.QuerySet["Machine"]):
     def silent(self) -> "MachineQuerySet":
         """By the database's clock, since those of the machines may differ."""
         return self.filter(heard_at__lt=Now() - LOST_AFTER)
-
-    def with_load(self) -> "MachineQuerySet":
-        here = models.FilteredRelation("sessions", condition=Q(sessions__stopped_at=None))
-        return self.alias(unfinished=here).annotate(session_count=Count("unfinished"))
 
 
 class Machine(models.Model):
@@ -50,13 +46,15 @@ class Machine(models.Model):
 
     objects = MachineQuerySet.as_manager()
 
-    session_count: int
-
     class Meta:
         ordering = ["joined_at"]
 
     def __str__(self) -> str:
         return self.name
+
+    @cached_property
+    def session_count(self) -> int:
+        return self.sessions.filter(stopped_at=None).count()
 
     @property
     def is_here(self) -> bool:
