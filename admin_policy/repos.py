@@ -1,8 +1,10 @@
 """Enabling, finding and disabling repos."""
 
 import re
+import time
 from pathlib import Path
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from admin_policy import feed
@@ -13,6 +15,7 @@ from admin_policy.errors import BadInput, Conflict, Forbidden, NotFound
 from admin_policy.git import GitError
 from admin_policy.inputs import clean_line
 from admin_policy.models import Credential, Repo, Role, User
+from admin_policy.sandbox_settings import parse_image
 
 MAX_NAME = 2000
 MAX_TOKEN = 4000
@@ -96,6 +99,17 @@ def set_token(repo: Repo, token: str) -> None:
         repo.sealed_token = seal(token)
 
 
+def set_image(repo: Repo, text: str, *, pull_again: bool = False) -> None:
+    """Repos that name one image have one revision of it, so that a machine keeps one copy."""
+    try:
+        repo.image = parse_image(text)
+    except ValidationError as error:
+        raise BadInput(error.message) from error
+    in_use = Repo.objects.filter(image=repo.image).values_list("image_revision", flat=True).first()
+    revision = in_use if in_use and not pull_again else time.time_ns()
+    repo.image_revision = revision if repo.image else 0
+
+
 def check_readable(repo: Repo, chosen_branch: str = "") -> None:
     """Also settles the default branch."""
     try:
@@ -115,16 +129,30 @@ def _is_partial_clone(path: Path) -> bool:
 @transaction.atomic
 def save_repo(repo: Repo, *, actor: User) -> None:
     actor.require_role(Role.OWNER)
-    repo.pk = repo.pk or Repo.objects.filter(name=repo.name).values_list("pk", flat=True).first()
+    before = Repo.objects.filter(name=repo.name).first() or Repo()
+    repo.pk = repo.pk or before.pk
     repo.save()
+    if (repo.image, repo.image_revision) != (before.image, before.image_revision):
+        Repo.objects.filter(image=repo.image).update(image_revision=repo.image_revision)
+        record_audit("repo.image_chosen", actor=actor, target=repo, detail=repo.image or "none")
     action = "repo.enabled" if repo.enabled else "repo.disabled"
     record_audit(action, actor=actor, target=repo, detail=repo.clone_url)
     feed.announce(feed.CONFIG)
 
 
-def enable_repo(source: str, *, actor: User, clone_url: str = "", token: str = "") -> Repo:
+def enable_repo(
+    source: str,
+    *,
+    actor: User,
+    clone_url: str = "",
+    token: str = "",
+    image: str | None = None,
+    pull_again: bool = False,
+) -> Repo:
+    """With no `image`, a repo keeps the one that it has."""
     actor.require_role(Role.OWNER)
     repo = draft_repo(source, clone_url=clone_url, token=token)
+    set_image(repo, repo.image if image is None else image, pull_again=pull_again)
     save_repo(repo, actor=actor)
     return repo
 

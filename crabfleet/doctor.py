@@ -13,7 +13,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
 from admin_policy.json_api import Shape
-from admin_policy.models import Policy, Reconciliation, User
+from admin_policy.models import Policy, Reconciliation, Repo, User
 from admin_policy.text import one_line
 from crabfleet.tasks import answer_doctor
 from sessions import catalogue
@@ -66,7 +66,8 @@ def _tried(name: str, trial: Callable[[], str], fix: str) -> Check:
 
 
 def _sandbox() -> str:
-    return f"made with {call_host(CheckSandbox())}"
+    with_images = Repo.objects.offered().exclude(image="").exists()
+    return f"made with {call_host(CheckSandbox(with_images=with_images))}"
 
 
 def _agents() -> str:

@@ -43,6 +43,8 @@ class RepoNameIn(Shape):
 class RepoIn(RepoNameIn):
     clone_url: str | None = None
     token: str | None = None
+    image: str | None = None
+    pull_again: bool = False
 
 
 class KeyIn(Shape):
@@ -130,7 +132,12 @@ def disallow(request: SignedInRequest, value: str) -> StateOut:
 def enable_repo(request: SignedInRequest, body: RepoIn) -> Status[StateOut]:
     """`repo` is `owner/name`, a git URL or a path. With `cloneUrl`, it is only the name."""
     repos.enable_repo(
-        body.repo or "", actor=request.user, clone_url=body.clone_url or "", token=body.token or ""
+        body.repo or "",
+        actor=request.user,
+        clone_url=body.clone_url or "",
+        token=body.token or "",
+        image=body.image,
+        pull_again=body.pull_again,
     )
     return Status(201, StateOut.of(request))
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The tests drive a real browser and a real nginx, and run the system's tools in a sandbox.
+# The tests drive a real browser, nginx and Podman, and run the system's tools in a sandbox.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,6 +9,8 @@ PATH=$PATH:/usr/sbin command -v nginx >/dev/null || missing+=(nginx)
 PATH=/usr/local/bin:/usr/bin command -v npm >/dev/null || missing+=(npm)
 PATH=/usr/local/bin:/usr/bin command -v git-lfs >/dev/null || missing+=(git-lfs)
 PATH=/usr/local/bin:/usr/bin command -v gh >/dev/null || missing+=(gh)
+PATH=/usr/local/bin:/usr/bin command -v podman >/dev/null || missing+=(podman)
+PATH=/usr/local/bin:/usr/bin:/usr/sbin command -v runc >/dev/null || missing+=(runc)
 PATH=/usr/bin command -v ssh >/dev/null || missing+=(openssh-client)
 /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 if [ ${#missing[@]} -gt 0 ]; then

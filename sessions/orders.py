@@ -147,6 +147,8 @@ def _job(session: Session, images: list[str], limits: SandboxLimits, started: bo
         model=session.model or (Policy.current().model if session.agent == DEFAULT_AGENT else ""),
         environment=_variables(session),
         toolchains=list(Toolchain.objects.filter(mounted=True).values_list("path", flat=True)),
+        image=workspace.repo.image,
+        image_revision=workspace.repo.image_revision,
         cache=f"{session.owner_id}-{workspace.repo_id}",
         origin=egress.origin_for(workspace.repo),
         git_aliases=egress.git_aliases(workspace.repo),

@@ -51,6 +51,11 @@ class EnableRepoForm(RepoForm):
 
 class ChangeRepoForm(RepoForm):
     forget_token = forms.BooleanField(label="Forget the stored token", required=False)
+    pull_again = forms.BooleanField(
+        label="Pull the image again",
+        required=False,
+        help_text="For a tag that has moved. Running sessions keep the copy that they have.",
+    )
 
     def clean(self) -> None:
         repo, data = self.instance, self.cleaned_data
@@ -59,6 +64,8 @@ class ChangeRepoForm(RepoForm):
         with refusals_shown_on(self):
             repo.sealed_token = "" if data["forget_token"] else repo.sealed_token
             repos.set_token(repo, data["token"])
+            repos.set_image(repo, data["image"], pull_again=data["pull_again"])
+            data["image"] = repo.image
             repo.default_branch = clean_branch(data["default_branch"])
             if data["enabled"]:
                 repos.check_readable(repo, repo.default_branch)
@@ -67,7 +74,7 @@ class ChangeRepoForm(RepoForm):
 
 @admin.register(Repo)
 class RepoAdmin(NeverDeleted, ConsolePage[Repo]):
-    list_display = ["name", "clone_url", "default_branch", "enabled"]
+    list_display = ["name", "clone_url", "default_branch", "image", "enabled"]
     list_filter = ["enabled"]
     search_fields = ["name", "clone_url"]
     autocomplete_fields = ["readable_repos"]
@@ -83,7 +90,7 @@ class RepoAdmin(NeverDeleted, ConsolePage[Repo]):
         if obj is None:
             return ["address", "alias", "token"]
         own = ["name", "clone_url", "default_branch", "enabled", "token", "forget_token"]
-        return [*own, "hosts", "variables", "readable_repos"]
+        return [*own, "image", "pull_again", "hosts", "variables", "readable_repos"]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Repo | None = None) -> list[str]:
         return ["name", "clone_url"] if obj else []

@@ -10,7 +10,7 @@ from django.utils import timezone
 from admin_policy.encryption import unseal
 from admin_policy.git import Remote
 from admin_policy.models.policy import Credential
-from admin_policy.sandbox_settings import validate_hosts, validate_variables
+from admin_policy.sandbox_settings import MAX_IMAGE, validate_hosts, validate_variables
 
 
 class RepoQuerySet(models.QuerySet["Repo"]):
@@ -37,6 +37,15 @@ class Repo(models.Model):
     enabled = models.BooleanField(
         default=True, help_text="A disabled repo keeps its history, but starts nothing new."
     )
+    image = models.CharField(
+        "container image",
+        max_length=MAX_IMAGE,
+        blank=True,
+        help_text="Its sandboxes get this image's programs in place of the server's. A name such "
+        "as python:3.13 or ghcr.io/acme/dev:2, or the path of an archive from podman save. "
+        "It must have bash and git.",
+    )
+    image_revision = models.BigIntegerField(default=0, editable=False)
     hosts = models.TextField(
         "further hosts",
         blank=True,

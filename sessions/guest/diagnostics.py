@@ -1,6 +1,7 @@
 """Prints, as JSON, the state of the checkout and the tools that the sandbox has."""
 
 import json
+import os
 import platform
 import shutil
 import subprocess
@@ -40,5 +41,6 @@ if __name__ == "__main__":
         "origin": output_of("remote", "get-url", "origin"),
         "changedFiles": len(output_of("--no-optional-locks", "status", "--short").splitlines()),
     }
-    facts = {"imageVersion": system_name(), "cwd": str(Path.cwd()), "checkout": checkout}
+    system = ", in ".join(filter(None, [system_name(), os.environ.get("CRABFLEET_IMAGE")]))
+    facts = {"imageVersion": system, "cwd": str(Path.cwd()), "checkout": checkout}
     print(json.dumps(facts | {"tools": tools}))

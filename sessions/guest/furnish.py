@@ -53,7 +53,9 @@ def point_origin(mirror: str, origin: str) -> None:
 def missing_parts() -> list[str]:
     commands = ["git submodule update --init --recursive"] if Path(".gitmodules").exists() else []
     if succeeds("grep", "--quiet", "filter=lfs", "--", "*.gitattributes"):
-        absent = "echo 'This repo uses Git LFS. Install git-lfs on the server.'; false"
+        absent = (
+            "echo 'This repo uses Git LFS. Install git-lfs on the server, and in any image.'; false"
+        )
         commands.append("git lfs pull" if shutil.which("git-lfs") else absent)
     return commands
 

@@ -177,7 +177,11 @@ def confine(processes: int) -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
+def main(keeper: int, gateway_port: str, processes: str) -> None:
+    confine(int(processes))
+    os.set_inheritable(keeper, False)
+    Guest(socket.socket(fileno=keeper), int(gateway_port)).serve()
+
+
 if __name__ == "__main__":
-    confine(int(sys.argv[2]))
-    connection = socket.socket(fileno=os.dup(0))
-    Guest(connection, int(sys.argv[1])).serve()
+    main(os.dup(0), *sys.argv[1:])

@@ -11,7 +11,9 @@ UID = 1000
 HOSTNAME = "crabbox"
 SYSTEM_DIRECTORIES = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"]
 TEMPORARY = ["/tmp", "/var/tmp"]
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PYTHON_PREFIX = "/opt/crabfleet/python"
+NO_POWERS = ["--cap-drop", "ALL", "--uid", str(UID), "--gid", str(UID)]
 
 
 class Mount(NamedTuple):
@@ -32,23 +34,45 @@ def python_command(
     bwrap: Path,
     arguments: Sequence[str],
     *,
+    powers: Sequence[str] = NO_POWERS,
     mounts: Sequence[Mount] = (),
     scratch: Sequence[str] = (),
     hidden: Sequence[Path] = (),
     environment: Mapping[str, str] | None = None,
     directory: str = "/",
 ) -> list[str]:
-    """A command that runs this Python, with these arguments, as process 1 of a new sandbox.
-
-    Start it with an empty environment. `hidden` directories stay out of sight even where they
-    lie inside the system's.
-    """
-    python, python_mounts = _python()
+    """A command that runs this Python, with these arguments, as process 1 of a new sandbox."""
+    python, own_mounts = _python()
     environment = dict(environment or {})
-    if python_mounts:
+    if own_mounts:
         environment["LD_LIBRARY_PATH"] = f"{PYTHON_PREFIX}/lib"
-    mounts = [*python_mounts, *mounts]
+    return confined(
+        bwrap,
+        [python, "-IS", *arguments],
+        powers=["--as-pid-1", *powers],
+        mounts=[*own_mounts, *mounts],
+        scratch=scratch,
+        hidden=hidden,
+        environment=environment,
+        directory=directory,
+    )
 
+
+def confined(
+    bwrap: Path,
+    argv: Sequence[str],
+    *,
+    powers: Sequence[str],
+    mounts: Sequence[Mount],
+    scratch: Sequence[str],
+    hidden: Sequence[Path],
+    environment: Mapping[str, str],
+    directory: str = "/",
+) -> list[str]:
+    """A command that runs `argv` in a new sandbox. Start it with an empty environment.
+
+    `hidden` directories stay out of sight even where they lie inside the system's.
+    """
     launcher: list[str] = []
     sources = [str(bwrap), *(str(mount.source) for mount in mounts)]
     if os.geteuid() == 0:
@@ -56,9 +80,8 @@ def python_command(
         launcher = [sys.executable, "-IS", str(script), *map(str, sandbox_owner()), *sources, "--"]
         sources = [f"/tmp/{index}" for index in range(len(sources))]
 
-    command = [*launcher, sources[0], "--unshare-all", "--unshare-user", "--cap-drop", "ALL"]
-    command += ["--uid", str(UID), "--gid", str(UID), "--hostname", HOSTNAME]
-    command += ["--as-pid-1", "--die-with-parent", "--new-session"]
+    command = [*launcher, sources[0], "--unshare-all", "--unshare-user", *powers]
+    command += ["--hostname", HOSTNAME, "--die-with-parent", "--new-session"]
     command += _system_mounts(hidden)
     command += ["--proc", "/proc", "--dev", "/dev"]
     for target in [*TEMPORARY, *scratch]:
@@ -67,7 +90,7 @@ def python_command(
         command += ["--bind" if mount.writable else "--ro-bind", source, mount.target]
     for name, value in environment.items():
         command += ["--setenv", name, value]
-    return [*command, "--remount-ro", "/", "--chdir", directory, "--", python, "-IS", *arguments]
+    return [*command, "--remount-ro", "/", "--chdir", directory, "--", *argv]
 
 
 def python_script() -> str:
@@ -97,15 +120,19 @@ def _system_mounts(hidden: Sequence[Path]) -> list[str]:
 
 def _python() -> tuple[str, list[Mount]]:
     """This interpreter's path inside a sandbox, and the mounts that put it there."""
+    executable, *libraries = python_mounts()
+    if is_system_path(executable.source):
+        return str(executable.source), []
+    return executable.target, [executable, *libraries]
+
+
+def python_mounts() -> list[Mount]:
+    """This interpreter, then its libraries: the rest of a prefix such as ~/.local is private."""
     executable = Path(sys.executable).resolve()
     prefix = Path(sys.base_prefix).resolve()
     if not executable.is_relative_to(prefix):  # A virtual environment with a copied interpreter.
         executable = prefix / "bin" / f"python{sys.version_info.major}.{sys.version_info.minor}"
-    if is_system_path(executable):
-        return str(executable), []
-    # Only its libraries: the rest of a prefix such as ~/.local is the user's own.
-    inside = f"{PYTHON_PREFIX}/bin/python3"
-    libraries = [
-        Mount(prefix / name, f"{PYTHON_PREFIX}/{name}") for name in {"lib", sys.platlibdir}
+    return [
+        Mount(executable, f"{PYTHON_PREFIX}/bin/python3"),
+        *(Mount(prefix / name, f"{PYTHON_PREFIX}/{name}") for name in {"lib", sys.platlibdir}),
     ]
-    return inside, [Mount(executable, inside), *libraries]

@@ -7,6 +7,7 @@ from sessions.agents import AGENTS
 from sessions.agents.base import Agent, Setup
 from sessions.guest.client_programs import ENTRY_POINTS
 from sessions.guest.init import ACTIVITY_PIPE
+from sessions.host import podman
 from sessions.host.bubblewrap import HOSTNAME, UID, python_script
 from sessions.wire import places
 from sessions.wire.job import Job
@@ -54,7 +55,7 @@ def system_files(job: Job, certificate: str, *, with_lfs: bool) -> dict[str, str
         ),
         CERTIFICATES: certificate,
         PROMPT_FILE: job.prompt,
-        PYTHON: python_script(),
+        PYTHON: podman.python_script() if job.image else python_script(),
         REPORT: REPORT_SCRIPT,
         **_client_programs(),
     }

@@ -8,16 +8,20 @@ from pathlib import Path
 from admin_policy.git import GitError
 from sessions.guest.combining import PACKS
 from sessions.host import mirrors, saved_work
+from sessions.host.bubblewrap import SYSTEM_PATH
 from sessions.host.furnishings import agents_files, system_files
 from sessions.host.machine import Machine
 from sessions.host.paths import WorkspaceFiles, write_message
-from sessions.host.sandbox import SYSTEM_PATH, Sandbox
+from sessions.host.probe import require_podman
+from sessions.host.sandbox import Sandbox
 from sessions.wire.orders import Order, Report
 
 
 async def prepare(machine: Machine, order: Order) -> None:
     """Writes the job's file last. Raises NoSandbox or GitError."""
-    await machine.bubblewrap()
+    bwrap = await machine.bubblewrap()
+    if order.job.image and not order.started:  # Work is saved without it.
+        await asyncio.to_thread(require_podman, bwrap)
     job = order.job
     mirror = machine.files.mirror(job.mirror)
     checked_out = WorkspaceFiles(machine.data, job.workspace).base_commit

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 from admin_policy.datadir import DataDir
+from sessions.host import images
 from sessions.host.paths import HostFiles, WorkspaceFiles
 from sessions.wire.orders import Discard
 
@@ -18,6 +19,8 @@ def prune_caches(data: DataDir, unused_since: float) -> None:
     for cache in [*HostFiles(data).caches.iterdir(), *data.folder("workspaces").glob("copy-*")]:
         if cache.stat().st_mtime < unused_since:
             _remove(cache)
+    for folder in images.unused(data, unused_since):
+        _remove(folder)
 
 
 def _remove(folder: Path) -> None:

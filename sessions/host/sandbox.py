@@ -9,13 +9,14 @@ from pathlib import Path
 from admin_policy.datadir import DataDir
 from sessions import guest
 from sessions.agents.codex import INSTALLATION, bundled_codex
-from sessions.host.bubblewrap import HOSTNAME, Mount, python_command, sandbox_owner
+from sessions.host import podman
+from sessions.host.bubblewrap import HOSTNAME, SYSTEM_PATH, Mount, python_command, sandbox_owner
+from sessions.host.images import Image
 from sessions.host.paths import HostFiles, SessionFiles, WorkspaceFiles
 from sessions.wire import places
 from sessions.wire.job import Job
 from sessions.wire.places import CACHE, GUEST, HOME, WORKSPACE
 
-SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # The parts of the host's /etc that programs under /usr need, and that hold nothing private.
 SHARED_FROM_ETC = [
     "alternatives",
@@ -65,6 +66,8 @@ class Sandbox:
         self.writable = {WORKSPACE: self.workspace.checkout, HOME: self.workspace.home}
         if job.cache:
             self.writable[CACHE] = HostFiles(data).caches / job.cache
+        self.image: Image | None = None
+        """The job's image, once its keeper has it."""
 
     def furnish(self, files: dict[str, bytes]) -> None:
         """Make everything that will be mounted. Writes nothing where a sandbox has written."""
@@ -93,17 +96,41 @@ class Sandbox:
             return self.session.etc / "crabfleet/home" / name.removeprefix("~/")
         return self.session.etc / Path(name).relative_to("/etc")
 
-    def command(
-        self, bwrap: Path, module: str, *arguments: str, read_only: bool = False
-    ) -> list[str]:
-        """Run one of the guest's modules as process 1 of a new sandbox.
+    def guest_command(self, bwrap: Path, *arguments: str, read_only: bool) -> list[str]:
+        """Run sessions/guest/init.py as process 1 of a new sandbox, in the job's image if any.
 
         A read-only one also has an empty home and cache, which are gone when it ends.
         """
-        host = HostFiles(self.data)
+        own = [
+            Mount(source, target, writable=not (self.job.read_only and target == WORKSPACE))
+            for target, source in self.writable.items()
+        ]
+        own = [Mount(self.workspace.checkout, WORKSPACE)] if read_only else own
+        scratch = [HOME, CACHE] if read_only else []
+        if not self.job.image:
+            return self._on_the_system(bwrap, ["init", *arguments], own, scratch)
+        assert self.image
+        return podman.python_command(
+            bwrap,
+            self.image.files,
+            ["-c", places.RUN_MODULE, "in_image", self.environment()["PATH"], *arguments],
+            mounts=[*self._etc_for_image(), *self._provisions(), *own],
+            scratch=scratch,
+            hidden=self.hidden(),
+            directory=WORKSPACE,
+        )
+
+    def task_command(self, bwrap: Path, task: str) -> list[str]:
+        """Run a task of sessions/guest/workspace.py in a new sandbox.
+
+        It uses the machine's git even if the job has an image, so that no image can lose work.
+        """
         own = [Mount(source, target, writable=True) for target, source in self.writable.items()]
-        if self.job.read_only and module == "init":
-            own = [mount._replace(writable=mount.target != WORKSPACE) for mount in own]
+        return self._on_the_system(bwrap, ["workspace", task], own, [])
+
+    def _on_the_system(
+        self, bwrap: Path, arguments: list[str], own: list[Mount], scratch: list[str]
+    ) -> list[str]:
         mounts = [
             Mount(self.session.etc, "/etc"),
             *(
@@ -111,37 +138,63 @@ class Sandbox:
                 for source in _shared_from_etc()
                 if (self.session.etc / source.name).exists()
             ),
+            *self._provisions(),
+            *(Mount(path, str(path)) for path in self._toolchains()),
+            *own,
+        ]
+        return python_command(
+            bwrap,
+            ["-c", places.RUN_MODULE, *arguments],
+            mounts=mounts,
+            scratch=scratch,
+            hidden=self.hidden(),
+            environment=self._own_environment(),
+            directory=WORKSPACE,
+        )
+
+    def _provisions(self) -> list[Mount]:
+        host = HostFiles(self.data)
+        return [
             Mount(self.session.guest, GUEST),
             Mount(host.mirror(self.job.mirror), places.MIRROR),
             Mount(bundled_codex(), INSTALLATION),
             Mount(host.agents, places.AGENTS),
             *_client_packages(),
-            *(Mount(path, str(path)) for path in self._toolchains()),
-            *([Mount(self.workspace.checkout, WORKSPACE)] if read_only else own),
         ]
-        return python_command(
-            bwrap,
-            ["-c", places.RUN_MODULE, module, *arguments],
-            mounts=mounts,
-            scratch=[HOME, CACHE] if read_only else [],
-            hidden=[self.data.root, *_homes()],
-            environment=self._own_environment(),
-            directory=WORKSPACE,
-        )
+
+    def _etc_for_image(self) -> list[Mount]:
+        """Ours are laid one by one over the image's /etc, which its programs need."""
+        not_ours = {"ssl", *(source.name for source in _shared_from_etc())}
+        names = [
+            f"/etc/{path.name}" for path in self.session.etc.iterdir() if path.name not in not_ours
+        ]
+        return [Mount(self._source_of(name), name) for name in [*names, places.CERTIFICATES]]
+
+    def hidden(self) -> list[Path]:
+        return [self.data.root, *_homes()]
 
     def environment(self) -> dict[str, str]:
         """For the session's commands. Crabfleet's own git gets none of the repo's variables."""
-        return self._own_environment() | self.job.environment
+        if not self.image:
+            return self._own_environment() | self.job.environment
+        theirs = self.image.environment
+        own = self._own_environment(theirs.get("PATH") or SYSTEM_PATH)
+        own |= {
+            "CRABFLEET_IMAGE": f"{self.job.image} ({self.image.id[:12]})",
+            "GOPATH": f"{HOME}/go",  # Go's images name a folder that is read-only here.
+            "LANG": theirs.get("LANG", own["LANG"]),
+        }
+        return theirs | own | self.job.environment
 
-    def _own_environment(self) -> dict[str, str]:
+    def _own_environment(self, path: str = SYSTEM_PATH) -> dict[str, str]:
         agents = [f"{GUEST}/bin", f"{INSTALLATION}/bin", f"{INSTALLATION}/codex-path"]
-        tools = [str(path / "bin" if path.is_dir() else path.parent) for path in self._toolchains()]
+        tools = [str(each / "bin" if each.is_dir() else each.parent) for each in self._toolchains()]
         return {
             "HOME": HOME,
             "USER": "crab",
             "LOGNAME": "crab",
             "SHELL": "/bin/bash",
-            "PATH": ":".join([f"{HOME}/.local/bin", *agents, *tools, SYSTEM_PATH]),
+            "PATH": ":".join([f"{HOME}/.local/bin", *agents, *tools, path]),
             "LANG": "C.UTF-8",
             "TERM": "xterm-256color",
             "COLORTERM": "truecolor",
@@ -157,7 +210,8 @@ class Sandbox:
         }
 
     def _toolchains(self) -> list[Path]:
-        return list(filter(Path.exists, map(Path, self.job.toolchains)))
+        """They were built for the machine's system, so an image gets none."""
+        return [] if self.job.image else list(filter(Path.exists, map(Path, self.job.toolchains)))
 
 
 def _shared_from_etc() -> list[Path]:

@@ -11,7 +11,7 @@ from admin_policy.git import GitError, end_running_commands
 from sessions.host import copies, diffs, heartbeat, merging, mirrors, removal, saved_work
 from sessions.host.machine import Machine
 from sessions.host.paths import SessionFiles, WorkspaceFiles
-from sessions.host.probe import NoSandbox, find_bubblewrap
+from sessions.host.probe import NoSandbox, describe_sandbox
 from sessions.host.steward import Steward
 from sessions.host.switchboard import Switchboard
 from sessions.wire import unix
@@ -130,13 +130,11 @@ class Host:
             case FetchCopies():
                 await copies.fetch(machine, call)
             case CheckSandbox():
-                return str(await asyncio.to_thread(find_bubblewrap))
+                return await asyncio.to_thread(describe_sandbox, with_images=call.with_images)
             case ReadWorkflow():
                 branches = await machine.refresh_mirror(call.mirror, call.remote)
-                mirror, branch = (
-                    machine.files.mirror(call.mirror),
-                    branches.choose(usual=call.usual_branch),
-                )
+                mirror = machine.files.mirror(call.mirror)
+                branch = branches.choose(usual=call.usual_branch)
                 source = await asyncio.to_thread(mirrors.workflow_on, mirror, branch)
                 return source.model_dump_json()
             case _:

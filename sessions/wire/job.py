@@ -76,6 +76,10 @@ class Job:
     reviewer: str = ""
     """The agent that gets `review_prompt`, if not the job's own."""
     reviewer_model: str = ""
+    image: str = ""
+    """The container image to work in: its name in a registry, or the path of an archive."""
+    image_revision: int = 0
+    """A copy that was pulled for another revision is not used."""
 
 
 @dataclass(frozen=True)

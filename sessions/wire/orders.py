@@ -294,6 +294,7 @@ class PruneCaches(BaseModel):
 
 class CheckSandbox(BaseModel):
     kind: Literal["check_sandbox"] = "check_sandbox"
+    with_images: bool = False
 
 
 class HandInCopy(BaseModel):

@@ -1,4 +1,4 @@
-"""What a sandbox can and cannot do, tried from inside one."""
+"""What a sandbox can and cannot do, tried from inside one: with an image, and without."""
 
 import os
 import shlex
@@ -8,10 +8,12 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support import images
 from tests.support.github import TOKEN
 from tests.support.model import KEY, Pause, run, say
 from tests.support.repos import branches
 from tests.support.waiting import until
+from tests.system.test_previews import Visitor
 
 FETCH = """\
 import sys, urllib.error, urllib.request
@@ -25,13 +27,30 @@ except urllib.error.URLError as error:
 """
 
 
+@pytest.fixture(scope="module", params=["system", pytest.param("image", marks=pytest.mark.slow)])
+def image(request, tmp_path_factory):
+    if request.param == "system":
+        yield ""
+        return
+    archive = tmp_path_factory.mktemp("image") / "kit.tar"
+    yield images.save(archive, images.with_python_and_node())
+    archive.unlink()
+
+
+@pytest.fixture
+def repo(server, source, image):
+    return server.enable(source, image=image)
+
+
 def fetch(shell, method, url):
     return shell.run(f"python3 -c {shlex.quote(f'exec({FETCH!r})')} {method} {url}")[0]
 
 
-def test_no_real_key_is_in_a_working_agents_files_or_processes(server, source, model, github):
-    github.publish("acme/private", source)
-    server.call("POST", "/api/admin/repos", repo="acme/private")
+def test_no_real_key_is_in_a_working_agents_files_or_processes(
+    server, source, model, github, image
+):
+    name = github.publish(f"acme/{source.name}", source).name
+    server.call("POST", "/api/admin/repos", repo=name, image=image)
     # Each pattern matches a secret without holding it, or the search would find itself.
     secrets = [
         KEY,
@@ -45,7 +64,7 @@ def test_no_real_key_is_in_a_working_agents_files_or_processes(server, source, m
         grep -rlsa {patterns} {places} /proc/*/environ /proc/*/cmdline > /tmp/keys
         grep -lsa 'placeholde[r]' /proc/*/environ > placeholders; mv /tmp/keys .
     """
-    key = server.start_card("acme/private", model.script(run(search), pause))
+    key = server.start_card(name, model.script(run(search), pause))
     pause.wait()
 
     [keeper] = server.keepers()
@@ -143,6 +162,15 @@ def test_pip_and_npm_install_and_leave_no_trace_of_the_gateway(shell):
     assert shell.run(pip, seconds=120)[0].endswith("from pip")
     assert shell.run(npm, seconds=120)[0].endswith("from npm")
     assert "https://registry.npmjs.org/shellfish" in shell.run("cat package-lock.json")[0]
+
+
+def test_a_port_inside_is_found_and_can_be_previewed(server, repo):
+    key = server.open_session(repo, command="python3 -m http.server -b 127.0.0.1 8123")
+    until(lambda: server.session(key)["ports"] == [8123], lambda: server.transcript(key))
+
+    visitor = Visitor(server, key)
+    visitor.enter()
+    assert visitor.get("/README.md").text == "# Demo\n"
 
 
 def test_hooks_and_filters_planted_in_a_workspace_never_run_outside(

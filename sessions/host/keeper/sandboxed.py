@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Self
 
 from admin_policy.text import one_line
+from sessions.host import podman
 from sessions.host.bubblewrap import TEMPORARY
 from sessions.host.keeper.gauges import Gauges
 from sessions.host.sandbox import Sandbox
@@ -57,7 +58,7 @@ async def workspace_task(
     job = sandbox.job
     arguments |= {"mirror": MIRROR, "base_branch": job.base_branch, "base_commit": job.base_commit}
     with packets.memory_file(json.dumps(arguments).encode()) as stdin:
-        process = SandboxProcess(sandbox.command(bwrap, "workspace", task), stdin, output)
+        process = SandboxProcess(sandbox.task_command(bwrap, task), stdin, output)
     if not await process.wait(GIT_TIMEOUT):
         raise SandboxError(process.complaint() or "git failed")
     return process.complaint()
@@ -74,10 +75,11 @@ class Guest:
     def __init__(self, sandbox: Sandbox, bwrap: Path, *, read_only: bool) -> None:
         self._environment = sandbox.environment()
         self._in_memory = [*TEMPORARY, "/dev", *([HOME, CACHE] if read_only else [])]
+        self._in_memory += podman.IN_MEMORY if sandbox.image else []
         self._connection, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
             arguments = str(GATEWAY_PORT), str(sandbox.job.processes)
-            command = sandbox.command(bwrap, "init", *arguments, read_only=read_only)
+            command = sandbox.guest_command(bwrap, *arguments, read_only=read_only)
             self._process = SandboxProcess(command, theirs.fileno(), subprocess.DEVNULL)
         self._connection.setblocking(False)
 

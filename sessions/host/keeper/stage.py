@@ -17,6 +17,7 @@ from sessions.agents.command import CommandAgent
 from sessions.host.keeper.control import Control
 from sessions.host.keeper.hub import Hub
 from sessions.host.keeper.pty import Pty
+from sessions.host.keeper.pulling import obtain_image
 from sessions.host.keeper.sandboxed import Guest, SandboxError
 from sessions.host.keeper.unattended import LAST_WORDS_SECONDS, read_lines
 from sessions.host.keeper.watchdog import Breach, Watchdog
@@ -71,6 +72,8 @@ class Stage:
 
     @asynccontextmanager
     async def open_sandbox(self, *, read_only: bool = False) -> AsyncIterator[Guest]:
+        if self.job.image and not self.sandbox.image:
+            await self._obtain_image()
         try:
             async with Guest(self.sandbox, self.bwrap, read_only=read_only) as guest:
                 self.hub.connect(Pty(guest.terminal, self.hub.publish))
@@ -90,6 +93,22 @@ class Stage:
                     asyncio.get_running_loop().remove_reader(guest.hooks)
         finally:
             self.hub.disconnect()
+
+    async def _obtain_image(self) -> None:
+        def announce(news: str) -> None:
+            if self._phase == "starting":
+                self.enter("setting_up")
+            self.hub.say(narration.notice(news))
+
+        def show(line: str) -> None:
+            self.hub.say(narration.detail(line))
+
+        pull = asyncio.create_task(obtain_image(self.sandbox, self.bwrap, announce, show))
+        if await self.steered_before(pull, stopped):
+            pull.cancel()
+            await asyncio.wait([pull])
+            raise Stopped
+        self.sandbox.image = pull.result()
 
     async def _furnish(self, guest: Guest) -> None:
         """Sets up the home, and the first time fetches the submodules and large files."""
@@ -132,7 +151,7 @@ class Stage:
 
     async def steered_before(
         self,
-        work: asyncio.Task[int] | asyncio.Task[None],
+        work: asyncio.Task[object],
         steered: Steered,
         seconds: float | None = None,
     ) -> bool:
