@@ -83,7 +83,10 @@ class OnGitHub:
 
     def _find_pull(self) -> bool:
         head = f"{self._card.repo.github_name.partition('/')[0]}:{self._workspace.branch}"
-        pull = next(self._github.every(f"{self._repo}/pulls", head=head, state="open"), None)
+        pulls = self._github.every(f"{self._repo}/pulls", head=head, state="all")
+        # While this step waited, another may have opened one for this commit, and even merged it.
+        ours = (it for it in pulls if it["state"] == "open" or it["head"]["sha"] == self._commit)
+        pull = next(ours, None)
         if pull:
             self._note_pull(pull)
         return pull is not None
