@@ -196,7 +196,7 @@ async def act(
         str,
         typer.Argument(
             metavar="ACTION",
-            help="follow_up, stop, retry, move, archive, or one that `card show` offers.",
+            help="follow_up, stop, retry, move, archive, relocate, or one that `card show` offers.",
         ),
     ],
     text: Annotated[
