@@ -31,7 +31,10 @@ def begin(name: str | None, scope: str | None, address: str) -> tuple[DeviceSign
     }
     DeviceSignIn.objects.filter(expires_at__lte=timezone.now()).delete()
     if DeviceSignIn.objects.filter(address=address).count() >= MAX_PER_ADDRESS:
-        raise TooMany("too many sign-ins were begun from this address; try again in 10 minutes")
+        raise TooMany(
+            "too many sign-ins were begun from this address; try again in 10 minutes",
+            retry_after=600,
+        )
     device_code, link_code = secrets.token_urlsafe(32), secrets.token_urlsafe(24)
     sign_in = DeviceSignIn.objects.create(
         device_digest=digest_of(device_code),

@@ -4,6 +4,10 @@
 class Refusal(Exception):
     status: int
 
+    @property
+    def headers(self) -> dict[str, str]:
+        return {}
+
 
 class BadInput(Refusal):
     status = 400
@@ -33,6 +37,15 @@ class TooLarge(Refusal):
 
 class TooMany(Refusal):
     status = 429
+
+    def __init__(self, message: str, *, retry_after: int = 0) -> None:
+        """`retry_after` is in seconds, for a limit that waiting cures."""
+        super().__init__(message)
+        self.retry_after = retry_after
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Retry-After": str(self.retry_after)} if self.retry_after else {}
 
 
 class Unavailable(Refusal):

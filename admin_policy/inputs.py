@@ -49,8 +49,15 @@ def whole_number(text: str | None, default: int = 0) -> int:
     return int(text) if text and text.isascii() and text.isdecimal() and len(text) < 19 else default
 
 
+def require_text(text: str, name: str) -> None:
+    """PostgreSQL can neither store nor look up anything else."""
+    if NOT_TEXT.search(text):
+        raise BadInput(
+            f"{one_line(name, 80)} holds a NUL or half a surrogate pair, which is not text"
+        )
+
+
 def _check(text: str, name: str, required: bool) -> None:
     if required and not text:
         raise BadInput(f"{name} is required")
-    if NOT_TEXT.search(text):
-        raise BadInput(f"{name} holds a NUL or half a surrogate pair, which is not text")
+    require_text(text, name)

@@ -1,7 +1,10 @@
 """The conventions of the JSON API: names, times, parsing and authentication."""
 
+import itertools
 import json
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 
 from django.conf import settings
@@ -12,12 +15,14 @@ from ninja.security import APIKeyCookie, HttpBearer
 from pydantic import BaseModel, ConfigDict, PlainSerializer
 from pydantic.alias_generators import to_camel
 
-from admin_policy.errors import BadInput
+from admin_policy.errors import BadInput, TooLarge
+from admin_policy.inputs import require_text
 from admin_policy.models import User
 from admin_policy.signin.identity import NotSignedIn
 from admin_policy.signin.requests import changes_something, require_own_origin
 
 MAX_SAFE_INTEGER = 2**53 - 1
+MAX_DEPTH, MAX_VALUES = 32, 50_000
 
 
 def _milliseconds(time: datetime) -> int:
@@ -43,18 +48,46 @@ class OkOut(Shape):
 
 class StrictParser(Parser):
     def parse_body(self, request: HttpRequest) -> dict[str, Any]:
+        values = itertools.count(1)
+
+        def number(parse: Callable[[str], float], digits: str) -> float:
+            _require_few(next(values))  # Each is slow to check, so a flood is stopped at once.
+            return parse(digits)
+
         try:
             body = json.loads(
                 request.body,
-                parse_int=_safe_integer,
-                parse_float=_safe_float,
+                parse_int=partial(number, _safe_integer),
+                parse_float=partial(number, _safe_float),
                 parse_constant=_no_constant,
             )
         except (ValueError, RecursionError) as error:
             raise BadInput("invalid json") from error
         if not isinstance(body, dict):
             raise BadInput("invalid json: the body must be an object")
+        _require_storable(body)
         return body
+
+
+def _require_storable(body: dict[str, Any]) -> None:
+    _require_few(count := len(body))
+    require_text("".join(body), "a field's name")
+    waiting = [(name, value, 2) for name, value in body.items()]
+    while waiting:
+        name, value, depth = waiting.pop()
+        if isinstance(value, str):
+            require_text(value, name)
+        elif isinstance(value, dict | list):
+            if depth > MAX_DEPTH:
+                raise BadInput(f"invalid json: it is nested deeper than the limit of {MAX_DEPTH}")
+            _require_few(count := count + len(value))
+            parts = [*value, *value.values()] if isinstance(value, dict) else value
+            waiting += [(name, part, depth + 1) for part in parts]
+
+
+def _require_few(count: int) -> None:
+    if count > MAX_VALUES:
+        raise TooLarge(f"the request holds more than the limit of {MAX_VALUES:,} values")
 
 
 def _safe_integer(digits: str) -> int:

@@ -1,11 +1,15 @@
+import logging
 from collections.abc import Callable
 from http import HTTPStatus
 
+from django.db import DataError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.utils.deprecation import MiddlewareMixin
 
-from admin_policy.errors import Refusal
+from admin_policy.errors import BadInput, Refusal
+
+logger = logging.getLogger(__name__)
 
 JSON = "application/json; charset=utf-8"
 
@@ -36,12 +40,24 @@ def api_conventions(get_response: Handler) -> Handler:
 
 def refusal_response(request: HttpRequest, refusal: Refusal) -> HttpResponse:
     """A page, or JSON for programs and for htmx to show in place."""
+    response: HttpResponse
     if "HX-Request" in request.headers or request.path_info.startswith("/api/"):
-        return error_response(str(refusal), refusal.status)
-    context = {"message": str(refusal), "status": refusal.status}
-    return render(request, "error.html", context, status=refusal.status)
+        response = error_response(str(refusal), refusal.status)
+    else:
+        context = {"message": str(refusal), "status": refusal.status}
+        response = render(request, "error.html", context, status=refusal.status)
+    for name, value in refusal.headers.items():
+        response[name] = value
+    return response
 
 
 class RefusalPages(MiddlewareMixin):
+    # As the innermost, it keeps all middleware on one thread. Else each hook is a hop to it.
+    async_capable = False
+
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
+        if isinstance(exception, DataError) and not request.path_info.startswith("/internal/"):
+            # Actions check their own fields, so this is one that they have missed.
+            logger.warning("%s: %s", request.path, exception)
+            exception = BadInput("a value is too long, or a number too large, to be stored")
         return refusal_response(request, exception) if isinstance(exception, Refusal) else None

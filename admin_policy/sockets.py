@@ -4,7 +4,7 @@ import asyncio
 import io
 import json
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from channels.db import database_sync_to_async
@@ -17,12 +17,16 @@ from django.http import HttpRequest
 
 from admin_policy import feed
 from admin_policy.errors import BadInput, NotFound, Refusal
+from admin_policy.intake import require_readable
 from admin_policy.models import User
+from admin_policy.rates import Seats
 from admin_policy.signin.identity import identify
-from admin_policy.signin.requests import require_own_origin
+from admin_policy.signin.requests import client_address, require_own_origin
+from admin_policy.signin.throttling import count_request
 
 RECHECK_SECONDS = 5
 SIGNED_OUT = 4401
+OPEN_SOCKETS = Seats("open sockets", limit=1000)
 
 Message = dict[str, Any]
 
@@ -44,11 +48,28 @@ class SignedInConsumer(AsyncWebsocketConsumer):
         self.scope, self.base_send = scope, send
         await receive()
         since = await database_sync_to_async(feed.latest_change)()
+        with ExitStack() as held:
+            try:
+                self.user = await self._let_in(held)
+            except Refusal as refusal:
+                await self.refuse(refusal)
+                return
+            await self._converse(receive, since)
+
+    async def _let_in(self, held: ExitStack) -> User | None:
+        request = self._request()
+        require_readable(request)
         try:
-            self.user = await self._check_credentials()
-        except Refusal as refusal:
-            await self.refuse(refusal)
-            return
+            user: User | None = await self._check_credentials()
+        except Refusal:
+            count_request(request, None)
+            raise
+        count_request(request, user)
+        holder = (user.pk, user.agent_of) if user else client_address(request)
+        held.enter_context(OPEN_SOCKETS.taken_by(holder))
+        return user
+
+    async def _converse(self, receive: Callable[[], Awaitable[Message]], since: int) -> None:
         self._topics: set[str] = set()
         self._changed = asyncio.Event()
         audience = self.user.pk if self.user and not self.hears_everyones_changes else None
@@ -84,10 +105,13 @@ class SignedInConsumer(AsyncWebsocketConsumer):
             return False
         return True
 
+    def _request(self) -> HttpRequest:
+        scheme = self.scope.get("scheme", "ws").replace("ws", "http")
+        return ASGIRequest({**self.scope, "method": "GET", "scheme": scheme}, io.BytesIO())
+
     @database_sync_to_async
     def _check_credentials(self) -> User | None:
-        scheme = self.scope.get("scheme", "ws").replace("ws", "http")
-        request = ASGIRequest({**self.scope, "method": "GET", "scheme": scheme}, io.BytesIO())
+        request = self._request()
         request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
         try:
             user = self.admit(request)
@@ -122,6 +146,7 @@ class SignedInConsumer(AsyncWebsocketConsumer):
             await self.close()  # Under runserver, which can only say 403.
             return
         headers = [(b"content-type", b"application/json; charset=utf-8")]
+        headers += [(name.encode(), value.encode()) for name, value in refusal.headers.items()]
         body = json.dumps({"error": str(refusal)}).encode()
         await self.base_send(
             {"type": "websocket.http.response.start", "status": refusal.status, "headers": headers}

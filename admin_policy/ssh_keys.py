@@ -43,7 +43,10 @@ def open_link(fingerprint: str, label: str, address: str) -> tuple[str, datetime
     """Returns its code. The key's earlier one stops working."""
     SshLink.objects.filter(Q(fingerprint=fingerprint) | Q(expires_at__lte=timezone.now())).delete()
     if SshLink.objects.filter(address=address).count() >= MAX_OPEN_LINKS:
-        raise TooMany("too many keys wait to be linked from this address; try again in 5 minutes")
+        raise TooMany(
+            "too many keys wait to be linked from this address; try again in 5 minutes",
+            retry_after=300,
+        )
     code, expires_at = secrets.token_urlsafe(24), timezone.now() + LINK_LIFETIME
     facts = {"fingerprint": fingerprint, "label": label, "address": address}
     SshLink.objects.create(link_digest=digest_of(code), expires_at=expires_at, **facts)

@@ -1,22 +1,20 @@
-"""How fast the board answers, and how soon a change shows in a browser: `make bench-board`."""
+"""How soon a change shows on the board in a browser: `make bench-board`."""
 
 import argparse
 import random
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from benchmarks.routes import in_django
 from tests.support.browser import launch
 from tests.support.repos import make_repo
 from tests.support.server import Server
 
 ROUNDS = 40
-PATHS = ["/app", "/app?q=task+77", "/app/inbox", "/api/inbox", "/api/cards", "/api/state"]
 WATCH_FOR = """title => {
   window.seen = new Promise((resolve) => {
     const observer = new MutationObserver(() => {
@@ -27,12 +25,6 @@ WATCH_FOR = """title => {
     observer.observe(document.body, { childList: true, characterData: true, subtree: true });
   });
 }"""
-
-
-def answer_time(server, path):
-    began = time.perf_counter()
-    server.api.get(path).raise_for_status()
-    return (time.perf_counter() - began) * 1000
 
 
 def time_to_show(server, repo, page, chance):
@@ -53,12 +45,8 @@ def report(name, times):
 def measure(cards, seed, browser):
     with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
         repo = server.enable(make_repo(Path(folder, "shop")))
-        django = {"DJANGO_SETTINGS_MODULE": "crabfleet.settings", "CRABFLEET_DATA_DIR": server.data}
-        fill = [sys.executable, "-m", "benchmarks.history", str(cards), str(seed)]
-        subprocess.run(fill, env=server.environment | django, check=True)
+        in_django(server, "benchmarks.history:fill", count=cards, seed=seed)
         print(f"{cards:,} cards")
-        for path in PATHS:
-            report(path, [answer_time(server, path) for _ in range(ROUNDS)])
         with browser.new_page() as page:
             page.goto(server.link)
             page.wait_for_url("**/app")

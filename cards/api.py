@@ -2,7 +2,7 @@ from ninja import Status
 
 from admin_policy.json_api import OkOut, api_router
 from admin_policy.models import Role
-from admin_policy.paging import page_before
+from admin_policy.paging import older_than, one_page
 from admin_policy.signin.requests import SignedInRequest
 from cards import actions, editing, images, reviewing, sources
 from cards.access import access_card
@@ -27,10 +27,11 @@ router = api_router("cards")
 
 @router.get("", response=CardPage)
 def list_cards(request: SignedInRequest, before: str = "", q: str = "") -> CardPage:
-    cards, more = page_before(
-        for_listing(Card.objects.visible_to(request.user).matching(q)), before
-    )
-    return CardPage(cards=[CardOut.of(card) for card in cards], next=more)
+    found = Card.objects.visible_to(request.user)
+    if q:  # On its own, the search reads only the board's index.
+        found = Card.objects.filter(pk__in=found.matching(q).values("pk"))
+    cards, more = one_page(for_listing(found.filter(older_than(Card, before))))
+    return CardPage(cards=CardOut.many(cards), next=more)
 
 
 @router.post("", response={201: CardEnvelope})

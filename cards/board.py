@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import Count, Q, prefetch_related_objects
 
 from admin_policy.models import User
-from cards.models import ACTIVE, Card, Lane, first_files
+from cards.models import ACTIVE, Card, Lane, Run, first_files
 from cards.reviewing import overlaps
 
 FILTERS = ("all", "mine", "live", "archived")
@@ -27,7 +27,9 @@ def columns(user: User, *, search: str, only: str, mode: str, limit: int) -> lis
     if only == "mine":
         cards = cards.filter(owner=user)
     elif only == "live":
-        cards = cards.filter(Q(run__status__in=ACTIVE) | Q(lane=Lane.RUNNING))
+        cards = cards.filter(
+            Q(run__in=Run.objects.filter(status__in=ACTIVE)) | Q(lane=Lane.RUNNING)
+        )
     counts = dict(cards.values_list("lane").annotate(Count("id")))
     newest = Q()
     for lane in counts:

@@ -80,7 +80,7 @@ def overlaps(user: User, cards: list[Card]) -> dict[int, dict[str, list[str]]]:
     shown_paths = ChangedFile.objects.filter(work__cards__in=shown).values("path")
     rows = (
         open_cards.filter(work__files__path__in=shown_paths)
-        .order_by("-updated_at")
+        .order_by("-work_id")
         .values_list("pk", "repo", "work__files__path")
     )
     changing = defaultdict(list)

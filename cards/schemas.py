@@ -8,10 +8,10 @@ from django.urls import reverse
 from pydantic import Field, StrictFloat, StrictInt
 
 from admin_policy.json_api import Shape, Time
-from admin_policy.models import Event
+from admin_policy.logs import recent_logs
 from admin_policy.signin.requests import own_site
 from cards.account import Account, account_of
-from cards.models import Card, CardEvent, CardQuerySet, Delivery, Run, RunStatus, first_files
+from cards.models import Card, CardQuerySet, Delivery, Run, RunStatus, first_files
 from cards.modes.display import progress_of, state_of
 from cards.modes.schemas import ModeStateOut
 from cards.workflows.splitting import Slice, proposal_of
@@ -60,7 +60,7 @@ class ChangesOut(Shape):
                 additions=file.additions,
                 deletions=file.deletions,
             )
-            for file in work.files.all()
+            for file in work.first_files  # type: ignore[attr-defined]
         ]
         totals = TotalsOut(
             additions=work.additions, deletions=work.deletions, files=work.file_count
@@ -234,7 +234,12 @@ class CardOut(Shape):
     run: RunOut | None
 
     @classmethod
-    def of(cls, card: Any) -> Self:
+    def many(cls, cards: list[Card]) -> list[Self]:
+        logs = recent_logs(cards)
+        return [cls.of(card, logs[card.pk]) for card in cards]
+
+    @classmethod
+    def of(cls, card: Any, logs: list[str]) -> Self:
         """Takes a card from `for_listing`: long texts are excerpts, and there is no patch."""
         copied = [
             "title",
@@ -269,12 +274,12 @@ class CardOut(Shape):
             repo=card.repo.name,
             number=card.source_number,
             source_url=card.source_url or None,
-            depends_on=[each.key for each in card.depends_on.all()],
+            depends_on=[each.key for each in card.prerequisites],
             schedule=card.every_ms and ScheduleOut(every_ms=card.every_ms, start_at=card.start_at),
             delivery=card.delivery and DeliveryOut.of(card.delivery),
             branch=card.branch or None,
             owner=card.owner.actor,
-            logs=[str(event) for event in reversed(card.recent_events)],
+            logs=logs,
             changes=ChangesOut.of(card.work),
             run=card.run and RunOut.of(card.run, card.summary_excerpt),
         )
@@ -283,7 +288,7 @@ class CardOut(Shape):
     def fresh(cls, card: Card) -> Self:
         """One card as it is now, whole."""
         card = for_listing(Card.objects.filter(pk=card.pk), MAX_LISTED_FILES).defer(None).get()
-        whole = cls.of(card)
+        [whole] = cls.many([card])
         whole.prompt, whole.pending_message = card.prompt, card.pending_message
         whole.usage = UsageOut.of(Total.of(Usage.objects.filter(session__run__card=card)))
         whole.account, whole.proposed_cards = account_of(card), proposal_of(card)[0]
@@ -305,16 +310,16 @@ def usage_of(run: Run) -> UsageOut:
 
 
 def for_listing(cards: CardQuerySet, files: int = FILES_IN_LISTS) -> CardQuerySet:
-    newest = CardEvent.objects.order_by("-id")[: Event.IN_LOGS]
     return (
         cards.with_related()
-        .prefetch_related(first_files(files), Prefetch("depends_on", Card.objects.only("id")))
+        .prefetch_related(
+            first_files(files), Prefetch("depends_on", Card.objects.only("id"), "prerequisites")
+        )
         .annotate(
             prompt_excerpt=Left("prompt", EXCERPT),
             pending_excerpt=Left("pending_message", EXCERPT),
             summary_excerpt=Left("run__summary", EXCERPT),
         )
-        .prefetch_related(Prefetch("events", newest, to_attr="recent_events"))
     )
 
 

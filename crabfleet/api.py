@@ -1,11 +1,11 @@
 from importlib.metadata import version
 from typing import Any
 
-from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import HttpError, ValidationError
+from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 from ninja.renderers import JSONRenderer
 from pydantic_core import to_json
@@ -13,8 +13,9 @@ from pydantic_core import to_json
 from admin_policy import api as sign_in_api
 from admin_policy import programs_api
 from admin_policy.errors import Refusal
+from admin_policy.intake import body_too_large
 from admin_policy.json_api import Cookie, PersonalToken, StrictParser
-from admin_policy.middleware import error_response
+from admin_policy.middleware import error_response, refusal_response
 from admin_policy.models import Scope
 from admin_policy.signin.programs import DeviceToken, ServiceToken, SshGateway
 from cards import api as cards_api
@@ -45,6 +46,13 @@ FOR_PEOPLE = [
 
 
 class Api(NinjaAPI):
+    _schema: OpenAPISchema | None = None
+
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        """It takes half a second to write, and never changes."""
+        self._schema = self._schema or super().get_openapi_schema(**options)
+        return self._schema
+
     def get_openapi_operation_id(self, operation: Operation) -> str:
         """A route is served under several prefixes, each with its own tag."""
         return "_".join([*(operation.tags or []), operation.view_func.__name__]).replace(" ", "_")
@@ -89,21 +97,20 @@ api.add_router("/connector/v1", desktops_api.connector_router, auth=DeviceToken(
 
 @api.exception_handler(Refusal)
 def refuse(request: HttpRequest, refusal: Refusal) -> HttpResponse:
-    return error_response(str(refusal), refusal.status)
+    return refusal_response(request, refusal)
 
 
 @api.exception_handler(HttpError)
 def refuse_body(request: HttpRequest, error: HttpError) -> HttpResponse:
     """Ninja wraps whatever went wrong while the body was read."""
     if isinstance(error.__cause__, Refusal):
-        return error_response(str(error.__cause__), error.__cause__.status)
+        return refusal_response(request, error.__cause__)
     return error_response(str(error), error.status_code)
 
 
 @api.exception_handler(RequestDataTooBig)
 def refuse_size(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
-    limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE >> 20
-    return error_response(f"the request is larger than the limit of {limit} MiB", 413)
+    return refusal_response(request, body_too_large())
 
 
 @api.exception_handler(ValidationError)

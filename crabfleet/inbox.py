@@ -14,6 +14,12 @@ from cards.models import Card, Lane, Run, RunStatus
 from sessions.models import ACTIVE, Session, Status
 
 MAX_ITEMS = 200
+# Every open tab asks for the inbox at each change, so it reads no more of a card than it shows.
+SHOWN = [
+    *("title", "lane", "updated_at", "work__file_count", "mode_run__lead", "mode_run__note"),
+    *("run__status", "run__outcome", "run__error", "run__waiting_for", "run__read_only"),
+    *("run__ended_at", "run__asked", "run__workspace__id", "run__workspace__delivery__reason"),
+]
 
 
 @dataclass(frozen=True)
@@ -37,14 +43,17 @@ def items_for(user: User) -> list[Item]:
 
 
 def _from_cards(user: User) -> list[Item]:
-    could_not_start = Q(lane=Lane.TODO, run__status=RunStatus.FAILED)
-    over_budget = Q(
-        lane=Lane.TODO, run__status=RunStatus.QUEUED, run__paused=True, run__not_before=None
+    could_not_start = Q(status=RunStatus.FAILED)
+    over_budget = Q(status=RunStatus.QUEUED, paused=True, not_before=None)
+    stuck = Q(lane=Lane.TODO, run__in=Run.objects.filter(could_not_start | over_budget))
+    mine = Card.objects.filter(owner=user, archived_at=None).order_by("-updated_at").values("pk")
+    needing = Card.objects.filter(
+        Q(pk__in=mine.filter(lane=Lane.REVIEW)[:MAX_ITEMS])
+        | Q(pk__in=mine.filter(stuck)[:MAX_ITEMS])
     )
-    mine = Card.objects.filter(owner=user, archived_at=None, lane__in=[Lane.TODO, Lane.REVIEW])
-    needing = mine.filter(Q(lane=Lane.REVIEW) | could_not_start | over_budget).with_related()
+    related = needing.select_related("work", "mode_run", "run__workspace__delivery")
     items = []
-    for card in needing.order_by("-updated_at")[:MAX_ITEMS]:
+    for card in related.only(*SHOWN).order_by("-updated_at")[:MAX_ITEMS]:
         kind, reason = _need_of(card)
         cause = f"{card}:{card.run_id}:{kind}"
         since = (card.run and card.run.ended_at) or card.updated_at
@@ -80,9 +89,12 @@ def _from_sessions(user: User) -> list[Item]:
     )
     waiting |= Q(status=Status.PENDING_ADAPTER)
     failed_crabbox = Q(status=Status.FAILED, dismissed=False) & ~Q(command="")
-    needing = Session.objects.filter(Q(waiting, status__in=ACTIVE) | failed_crabbox, owner=user)
+    mine = Session.objects.filter(owner=user, status__in=[*ACTIVE, Status.FAILED])
+    needing = Session.objects.filter(
+        Q(waiting, status__in=ACTIVE) | failed_crabbox, pk__in=mine.values("pk")
+    )
     items = []
-    for session in needing.with_related().order_by("-id")[:MAX_ITEMS]:
+    for session in needing.with_related().order_by("-created_at")[:MAX_ITEMS]:
         needs: list[tuple[str, str, datetime | None]] = []
         if session.control_requested_by:
             needs.append(

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from django.conf import settings
+from django.db.models import Q
 from pydantic import Field
 from pydantic.alias_generators import to_camel
 
@@ -16,6 +17,7 @@ from cards.schemas import CardOut
 from relays.desktops.schemas import WholeFleetOut
 from sessions import schemas as session_schemas
 from sessions.host.mirrors import WORKFLOW_PATH
+from sessions.listing import newest_visible
 from sessions.models import UNFINISHED, Session, Workflow
 from sessions.schemas import SessionOut
 
@@ -132,8 +134,8 @@ class StateOut(FleetEnvelope):
             retention=policy.retention,
             merge=policy.merge,
             repos=repos,
-            cards=[CardOut.of(card) for card in cards],
-            interactive_sessions=[SessionOut.of(session, user) for session in sessions],
+            cards=CardOut.many(cards),
+            interactive_sessions=SessionOut.many(sessions, user),
             fleet=fleet,
             workflows=[WorkflowOut.of(each) for each in workflows] if is_owner else [],
             allow=[AllowEntryOut(value=entry.value, role=entry.role) for entry in allowed],
@@ -155,9 +157,8 @@ class StateOut(FleetEnvelope):
 
 def current_sessions(user: User) -> list[Session]:
     """Those still going and the latest to end, newest update first."""
-    newest = session_schemas.for_listing(Session.objects.visible_to(user)).order_by("-updated_at")
-    sessions = [
-        *newest.filter(status__in=UNFINISHED)[:MAX_UNFINISHED_SESSIONS],
-        *newest.exclude(status__in=UNFINISHED)[:MAX_FINISHED_SESSIONS],
-    ]
-    return sorted(set(sessions), key=lambda session: session.updated_at, reverse=True)
+    going = Q(status__in=UNFINISHED)
+    # By a column with no index of its own, or SQLite would walk through all that have ended.
+    unfinished = newest_visible(user, going, by="created_at", limit=MAX_UNFINISHED_SESSIONS)
+    finished = newest_visible(user, ~going, by="updated_at", limit=MAX_FINISHED_SESSIONS)
+    return list(session_schemas.for_listing(unfinished | finished).order_by("-updated_at"))

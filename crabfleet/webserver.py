@@ -7,17 +7,18 @@ size before Django sees it, and can refuse a WebSocket only with a bare 403.
 import argparse
 import asyncio
 import gc
+import resource
 import time
 from functools import partial
 from http import HTTPStatus
 from typing import Any
 
 from daphne.server import Server  # isort: skip. It installs the reactor, so it comes first.
-from daphne.http_protocol import WebRequest
 from daphne.ws_protocol import WebSocketProtocol
 
 from admin_policy.datadir import DataDir
 from crabfleet import binary_frames
+from crabfleet.bounded_http import BoundedChannel, BoundedRequest, last_reply
 from sessions.host.paths import HostFiles
 from sessions.wire.frames import MAX_FRAME
 from sessions.wire.unix import short_address
@@ -29,30 +30,7 @@ MAX_UNREAD_BYTES = MAX_FRAME
 MAX_MESSAGE = 2 * MAX_FRAME
 # Small messages that follow each other this closely share one system call.
 SMALL_MESSAGE, BURST_SECONDS = 32 * 1024, 10e-6
-MAX_UPLOAD = 48 * 1024 * 1024  # A card's images. Django holds other bodies to less.
-
-
-class BoundedRequest(WebRequest):
-    def __init__(self, *arguments: Any) -> None:
-        # Django reads forms. Twisted would parse each one first, and refuses one with no fields.
-        super().__init__(*arguments, parsePOSTFormSubmission=False)
-
-    def gotLength(self, length: int | None) -> None:
-        super().gotLength(length)
-        self._limit(length or 0)
-
-    def handleContentChunk(self, data: bytes) -> None:
-        super().handleContentChunk(data)
-        self._limit(self.content.tell())
-
-    def _limit(self, size: int) -> None:
-        if size > MAX_UPLOAD and not self.transport.disconnecting:
-            error = b'{"error": "the upload is larger than the limit of %d MiB"}' % (
-                MAX_UPLOAD >> 20
-            )
-            headers = [(b"content-type", b"application/json")]
-            self.transport.write(_last_reply(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, headers, error))
-            self.channel.loseConnection()
+MAX_OPEN_FILES = 65536
 
 
 class Inbox(asyncio.Queue[dict[str, Any]]):
@@ -156,7 +134,7 @@ class StreamProtocol(WebSocketProtocol):
         self._burst_until = time.monotonic() + BURST_SECONDS
 
     def _refuse(self, status: HTTPStatus, headers: list[tuple[bytes, bytes]], body: bytes) -> None:
-        self.transport.write(_last_reply(status, headers, body))
+        self.transport.write(last_reply(status, headers, body))
         self.transport.unregisterProducer()
         self.dropConnection(abort=False)
         self.server.protocol_disconnected(self)
@@ -164,16 +142,6 @@ class StreamProtocol(WebSocketProtocol):
 
 def _unsent(transport: Any) -> int:
     return int(len(transport.dataBuffer) - transport.offset + transport._tempDataLen)
-
-
-def _last_reply(status: HTTPStatus, headers: list[tuple[bytes, bytes]], body: bytes) -> bytes:
-    lines = [
-        f"HTTP/1.1 {status.value} {status.phrase}".encode(),
-        *(b"%s: %s" % header for header in headers),
-        b"content-length: %d" % len(body),
-        b"connection: close",
-    ]
-    return b"\r\n".join([*lines, b"", body])
 
 
 class StreamServer(Server):
@@ -191,6 +159,7 @@ class StreamServer(Server):
 
     def _use_our_protocols(self) -> None:
         self.ws_factory.protocol = StreamProtocol
+        self.http_factory.protocol = BoundedChannel
         build = self.http_factory.buildProtocol
 
         def build_bounded(address: Any) -> Any:
@@ -239,6 +208,8 @@ def main() -> None:
     options = parser.parse_args()
     gc.freeze()  # Otherwise every full collection walks all of Django, and stalls each terminal.
     endpoints = [f"fd:fileno={options.listener}"] if options.listener else []
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # The usual 1,024 is too few.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, MAX_OPEN_FILES), most_files))
     internal = HostFiles(DataDir.locate()).web_socket
     with short_address(internal) as address:
         if options.for_host:

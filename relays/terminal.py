@@ -9,6 +9,7 @@ from django.http import HttpRequest
 from admin_policy import feed
 from admin_policy.errors import BadInput, NotFound, Refusal, Unavailable
 from admin_policy.models import User
+from admin_policy.rates import Rate
 from admin_policy.signin.identity import NotSignedIn
 from admin_policy.signin.programs import FINGERPRINT_HEADER, identify_by_ssh_key
 from admin_policy.sockets import SignedInConsumer
@@ -53,6 +54,7 @@ class TerminalConsumer(SignedInConsumer):
 
     async def connect(self) -> None:
         self._subscriptions: dict[str, tuple[Subscription, asyncio.Task[None]]] = {}
+        self._subscribing = Rate("subscriptions", per_second=20, burst=4 * MAX_SUBSCRIPTIONS)
         await self.accept()
         await self._send(WELCOME)
 
@@ -119,6 +121,11 @@ class TerminalConsumer(SignedInConsumer):
         )
 
     async def _subscribe(self, key: str, payload: bytes) -> None:
+        try:
+            self._subscribing.spend(None)  # Of all frames, only these cost a query.
+        except Refusal as refusal:
+            await self._error(key, str(refusal))
+            return
         valid = len(payload) == SUBSCRIPTION.size
         flags, _, _, cols, rows = SUBSCRIPTION.unpack(payload) if valid else (0, 0, 0, 0, 0)
         if not key:

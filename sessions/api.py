@@ -3,11 +3,12 @@ from ninja import Status
 
 from admin_policy.errors import Forbidden, NotFound
 from admin_policy.json_api import api_router
-from admin_policy.paging import page_before
+from admin_policy.paging import PAGE_SIZE, older_than, one_page
 from admin_policy.repos import preferred_repo
 from admin_policy.signin.requests import SignedInRequest, has_own_credential
 from sessions import actions, archive, commands, creating, messages, sharing
 from sessions.access import NOT_FOUND, Access, access_by_link, access_level, access_session
+from sessions.listing import newest_visible
 from sessions.models import Backend, Session
 from sessions.runtimes.adapter import lifecycle
 from sessions.runtimes.base import runtime_of
@@ -46,8 +47,9 @@ def _envelope(request: SignedInRequest, session: Session) -> SessionEnvelope:
 
 @common_router.get("", response=SessionPage)
 def list_sessions(request: SignedInRequest, before: str = "") -> SessionPage:
-    sessions, more = page_before(for_listing(Session.objects.visible_to(request.user)), before)
-    return SessionPage(sessions=[SessionOut.of(each, request.user) for each in sessions], next=more)
+    found = newest_visible(request.user, older_than(Session, before), by="id", limit=PAGE_SIZE + 1)
+    sessions, more = one_page(for_listing(found))
+    return SessionPage(sessions=SessionOut.many(sessions, request.user), next=more)
 
 
 @common_router.post("", response={201: SessionEnvelope})

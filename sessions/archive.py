@@ -44,7 +44,8 @@ def read(session: Session, item: Item) -> str:
 
 def refresh_archives() -> None:
     """Write those that are behind. A live session's terminal may have moved on with no event."""
-    unsealed = Session.objects.filter(history_removed=False).exclude(archive__is_final=True)
+    kept = Session.objects.filter(history_removed=False).values("pk")
+    unsealed = Session.objects.filter(pk__in=kept.exclude(archive__is_final=True))
     behind = unsealed.alias(event_count=Count("events")).filter(
         Q(archive=None)
         | ~Q(status__in=UNFINISHED)
@@ -64,7 +65,7 @@ def sole_writer(pk: int) -> Iterator[Archive | None]:
         yield None
         return
     try:
-        yield row.get()
+        yield row.first()
     finally:
         row.update(writing_until=None)
 

@@ -24,6 +24,7 @@ from admin_policy.audit import record_audit
 from admin_policy.encryption import seal, unseal
 from admin_policy.errors import BadInput, Unavailable
 from admin_policy.models import User
+from admin_policy.replies import BoundedClient
 from admin_policy.text import one_line
 from admin_policy.tls import machine_trust
 from sessions.models import ChatGptPlan
@@ -175,4 +176,4 @@ def _stored(tokens: dict[str, Any]) -> dict[str, Any]:
 
 
 def _client() -> httpx.Client:
-    return httpx.Client(base_url=settings.OPENAI_AUTH_URL, timeout=SECONDS, verify=machine_trust())
+    return BoundedClient(base_url=settings.OPENAI_AUTH_URL, timeout=SECONDS, verify=machine_trust())

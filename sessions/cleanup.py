@@ -31,14 +31,16 @@ def apply_retention(needed: QuerySet[Any, Any], spare: QuerySet[Any, Any]) -> No
     days = Policy.current().retention
     cutoff = timezone.now() - timedelta(days=int(days))
     due = Session.objects.filter(Q(stopped_at__lt=cutoff) | Q(removed=True), history_removed=False)
-    for session in due[:BATCH]:
+    for session in Session.objects.filter(pk__in=due.values("pk")[:BATCH]):
         _remove_history(session, f"history removed after {days} days")
     recent = Session.objects.filter(Q(stopped_at__gte=cutoff) | Q(status__in=UNFINISHED))
     unused = Workspace.objects.filter(removal="").exclude(pk__in=recent.values("workspace"))
-    with transaction.atomic():
-        safe = Q(pk__in=unused.with_nothing_to_lose().values("pk")) | Q(pk__in=spare)
-        old = unused.exclude(pk__in=needed).filter(safe).values_list("pk", flat=True)
-        Workspace.objects.filter(pk__in=list(old[:BATCH])).update(removal=Workspace.Removal.DUE)
+    safe = Q(pk__in=unused.with_nothing_to_lose().values("pk")) | Q(pk__in=spare)
+    old = unused.exclude(pk__in=needed).filter(safe).values_list("pk", flat=True)
+    if old.exists():  # It reads every workspace that is kept, and SQLite's writers would wait.
+        with transaction.atomic():
+            marked = Workspace.objects.filter(pk__in=list(old[:BATCH]))
+            marked.update(removal=Workspace.Removal.DUE)
     discard_workspaces()
     # A long session marks its cache only when it starts.
     running = Session.objects.unfinished().values_list("created_at", flat=True)

@@ -5,7 +5,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from django.conf import settings
-from django.db.models import Count, Prefetch
+from django.db.models import Count
 from django.db.models.functions import Left
 from django.urls import reverse
 from django.utils import timezone
@@ -13,12 +13,14 @@ from pydantic import Field, StrictInt
 
 from admin_policy.errors import NotFound
 from admin_policy.json_api import Shape, Time
-from admin_policy.models import Event, User
+from admin_policy.logs import recent_logs
+from admin_policy.models import User
 from admin_policy.sandbox_settings import parse_hosts
 from admin_policy.schemas import PublicDeploymentOut
 from admin_policy.signin.requests import own_site
 from sessions.access import NOT_FOUND, Access, access_level
 from sessions.host.gateway.hosts import PACKAGE_HOSTS
+from sessions.listing import visible_parts
 from sessions.models import (
     ACTIVE,
     LIVE,
@@ -214,7 +216,12 @@ class SessionOut(SessionFacts):
     log_archive: ArchiveOut | None
 
     @classmethod
-    def of(cls, session: Any, user: User | None) -> Self:
+    def many(cls, sessions: list[Session], user: User | None) -> list[Self]:
+        logs = recent_logs(sessions) if user else {}
+        return [cls.of(session, user, logs.get(session.pk, [])) for session in sessions]
+
+    @classmethod
+    def of(cls, session: Any, user: User | None, logs: list[str]) -> Self:
         """Takes a session from `for_listing`. With no user, it is for a link's holder."""
         level = access_level(user, session) if user else Access.WATCH
         readable = has_terminal(session) and level >= Access.WATCH
@@ -254,7 +261,7 @@ class SessionOut(SessionFacts):
             can_change_multiplayer=session.owner == user,
             can_request_control=bool(user) and session.is_active and level < Access.CONTROL,
             shared_read_only=user is None and not session.is_embedded,
-            logs=[str(event) for event in reversed(session.recent_events) if user],
+            logs=logs,
         )
 
     @classmethod
@@ -265,16 +272,11 @@ class SessionOut(SessionFacts):
         if current is None:
             raise NotFound(NOT_FOUND)
         current.is_embedded = session.is_embedded
-        return cls.of(current, user).model_copy(update={"prompt": current.prompt})
+        return cls.many([current], user)[0].model_copy(update={"prompt": current.prompt})
 
 
 def for_listing(sessions: SessionQuerySet) -> SessionQuerySet:
-    newest = SessionEvent.objects.defer("payload").order_by("-id")[: Event.IN_LOGS]
-    return (
-        sessions.with_related()
-        .annotate(prompt_excerpt=Left("prompt", EXCERPT))
-        .prefetch_related(Prefetch("events", newest, to_attr="recent_events"))
-    )
+    return sessions.with_related().annotate(prompt_excerpt=Left("prompt", EXCERPT))
 
 
 class SessionPolicy(Shape):
@@ -381,10 +383,13 @@ class FleetOut(Shape):
         ]
         by_status = Counter(dict.fromkeys(Status.values, 0))
         by_runtime = Counter(dict.fromkeys([*Runtime.values, ACTIONS_RUNTIME], 0))
-        groups = Session.objects.visible_to(user).values_list("status", "runtime")
-        for status, runtime, count in groups.annotate(Count("id")):
-            by_status[status] += count
-            by_runtime[runtime] += count
+        archived = 0
+        for part in visible_parts(user):
+            groups = part.values_list("status", "runtime").annotate(Count("id"), Count("archive"))
+            for status, runtime, count, with_archive in groups:
+                by_status[status] += count
+                by_runtime[runtime] += count
+                archived += with_archive
         live = sum(by_status[status] for status in LIVE)
         waiting = [row for row in rows if row.attention and row.status != Status.FAILED]
         return cls(
@@ -396,7 +401,7 @@ class FleetOut(Shape):
             totals=FleetTotals(
                 sessions=by_status.total(),
                 active=sum(by_status[status] for status in ACTIVE),
-                archived=Session.objects.visible_to(user).exclude(archive=None).count(),
+                archived=archived,
                 attachable=sum(row.attachable for row in rows),
                 attention=len(waiting) + by_status[Status.FAILED],
                 vnc=sum(row.vnc for row in rows),

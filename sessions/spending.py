@@ -1,16 +1,17 @@
 """What the model's replies cost, and when a budget says stop."""
 
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+from django.db import transaction
 from django.db.models import Count, Q, QuerySet, Sum
 from django.dispatch import Signal
 from django.utils import timezone
 
 from admin_policy.models import Policy, User
-from sessions.models import ModelPrice, Session, Usage
+from sessions.models import DailyUsage, ModelPrice, Session, Usage
 from sessions.wire.orders import Spending
 
 MILLION = 1_000_000
@@ -41,6 +42,9 @@ class Total:
     @classmethod
     def of(cls, usage: QuerySet[Usage]) -> "Total":
         return cls.from_sums(usage.aggregate(**SUMS))
+
+    def __add__(self, other: "Total") -> "Total":
+        return Total(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
     @property
     def tokens(self) -> int:
@@ -75,6 +79,7 @@ def record(session: Session, replies: list[Spending]) -> None:
     for row, reply in zip(rows, replies, strict=True):
         row.cost = Decimal(0) if reply.on_plan else _price(row)
     Usage.objects.bulk_create(rows, ignore_conflicts=True)
+    _sum_days_of(rows)
 
 
 def price_what_was_unknown(model: str) -> None:
@@ -82,6 +87,22 @@ def price_what_was_unknown(model: str) -> None:
     for row in rows:
         row.cost = _price(row)
     Usage.objects.bulk_update(rows, ["cost"], batch_size=500)
+    _sum_days_of(rows)
+
+
+def _sum_days_of(changed: list[Usage]) -> None:
+    for session, day in sorted({(row.session_id, row.time.date()) for row in changed}):
+        repo = Session.objects.values_list("workspace__repo", flat=True).get(pk=session)
+        start = datetime.combine(day, time.min, UTC)
+        replies = Usage.objects.filter(
+            session=session, time__gte=start, time__lt=start + timedelta(days=1)
+        )
+        with transaction.atomic():
+            # Locked before it is summed, since children report for one patron side by side.
+            sums, _ = DailyUsage.objects.select_for_update().get_or_create(
+                session_id=session, day=day, defaults={"repo_id": repo}
+            )
+            DailyUsage.objects.filter(pk=sums.pk).update(**asdict(Total.of(replies)))
 
 
 def _price(usage: Usage) -> Decimal | None:
@@ -123,7 +144,9 @@ def start_of_today() -> datetime:
 
 
 def over_daily_budget(user: User) -> str:
-    today = Usage.objects.filter(session__owner=user, time__gte=start_of_today())
+    start = start_of_today()
+    spenders = DailyUsage.objects.filter(day=start.date(), session__owner=user).values("session")
+    today = Usage.objects.filter(session__in=spenders, time__gte=start)
     return over_budget(today, Policy.current().daily_budget, "Today's")
 
 

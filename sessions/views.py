@@ -2,6 +2,7 @@ from itertools import groupby
 
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
+from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
@@ -18,6 +19,7 @@ from sessions.creating import SessionRequest, create_session
 from sessions.display import in_tree_order
 from sessions.embedding import is_ticket
 from sessions.forms import SHELL, GrantForm, SessionForm
+from sessions.listing import newest_visible
 from sessions.models import ACTIVE, UNFINISHED, SavedWork, Session, Status
 from sessions.runtimes.adapter import connections
 from sessions.runtimes.base import runtime_of
@@ -34,9 +36,11 @@ CONFIRMATIONS = {
 
 
 def fleet_page(request: SignedInRequest) -> HttpResponse:
-    visible = Session.objects.visible_to(request.user).with_related()
+    ended = newest_visible(
+        request.user, ~Q(status__in=UNFINISHED), by="updated_at", limit=RECENTLY_ENDED
+    )
     going = sorted(
-        visible.unfinished(),
+        Session.objects.visible_to(request.user).with_related().unfinished(),
         key=lambda each: (
             each.owner != request.user,
             each.owner_id,
@@ -49,7 +53,7 @@ def fleet_page(request: SignedInRequest) -> HttpResponse:
             (owner, in_tree_order(list(rows)))
             for owner, rows in groupby(going, lambda each: each.owner)
         ],
-        "ended": visible.exclude(status__in=UNFINISHED).order_by("-updated_at")[:RECENTLY_ENDED],
+        "ended": ended.with_related(),
     }
     return render(request, "sessions/fleet.html", context)
 

@@ -40,6 +40,8 @@ class ReadOnly(NeverAdded, NeverDeleted):
 
 
 class ConsolePage(admin.ModelAdmin[Row]):
+    show_full_result_count = False
+
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Only the listed filters. Django allows any field, which would let one guess a prompt."""
         return lookup.removesuffix("__exact") in self.list_filter
@@ -76,6 +78,7 @@ class OperationalFacts(ReadOnly, ConsolePage[NumberedRow]):
     """Other people's cards and sessions: that they exist, and nothing that was written in them."""
 
     list_display_links = None
+    list_per_page = 50
     search_help_text = "Search by id, owner or repo."
 
     def has_view_permission(self, request: HttpRequest, obj: NumberedRow | None = None) -> bool:

@@ -12,6 +12,7 @@ from django.core.cache import caches
 
 from admin_policy.errors import Unauthorized, Unavailable
 from admin_policy.origins import origin_of
+from admin_policy.replies import BoundedClient
 from admin_policy.text import one_line
 from admin_policy.tls import machine_trust
 from admin_policy.tokens import digest_of
@@ -47,7 +48,7 @@ class Denied(Exception):
         self.status = response.status_code
 
 
-class GitHub(httpx.Client):
+class GitHub(BoundedClient):
     def __init__(self, token: str) -> None:
         headers = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
         if token:
@@ -121,7 +122,7 @@ class GitHub(httpx.Client):
     def _json(response: httpx.Response) -> Any:
         try:
             return response.raise_for_status().json()
-        except (httpx.HTTPError, ValueError) as error:
+        except (httpx.HTTPError, ValueError, RecursionError) as error:
             raise Unavailable(UNREACHABLE) from error
 
 

@@ -9,7 +9,7 @@ class AuditEvent(models.Model):
 
     created_at = models.DateTimeField("time", default=timezone.now, db_index=True)
     actor = models.CharField(max_length=400)
-    action = models.CharField(max_length=60)
+    action = models.CharField(max_length=60, db_index=True)
     target = models.CharField(max_length=400, blank=True)
     detail = models.CharField(max_length=500, blank=True)
 

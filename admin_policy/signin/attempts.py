@@ -16,7 +16,7 @@ WINDOW = timedelta(minutes=10)
 
 def require_attempts_left(request: HttpRequest, method: str) -> None:
     if _failures(request, method) >= MAX_FAILURES:
-        raise TooMany("too many failed sign-ins; try again in 10 minutes")
+        raise TooMany("too many failed sign-ins; try again in 10 minutes", retry_after=600)
 
 
 def note_failure(request: HttpRequest, method: str) -> None:

@@ -6,11 +6,12 @@ from django.utils.crypto import constant_time_compare
 from ninja.security import HttpBearer
 
 from admin_policy import ssh_keys
-from admin_policy.errors import BadInput, Forbidden, Unauthorized, Unavailable
+from admin_policy.errors import BadInput, Forbidden, Refusal, Unauthorized, Unavailable
 from admin_policy.models import ApiToken, Scope, User
 from admin_policy.signin import proxy
 from admin_policy.signin.identity import NotSignedIn, presented_token, welcomed
 from admin_policy.signin.requests import bearer_of
+from admin_policy.signin.throttling import count_request
 
 FINGERPRINT_HEADER = "X-Crabfleet-SSH-Fingerprint"
 
@@ -43,7 +44,13 @@ class ProgramAuth(HttpBearer):
     """Unlike its base, it is also asked when there is no bearer, so that it can say why."""
 
     def __call__(self, request: HttpRequest) -> object:
-        return self.authenticate(request, bearer_of(request))
+        try:
+            caller = self.authenticate(request, bearer_of(request))
+        except Refusal:
+            count_request(request, None)
+            raise
+        count_request(request, caller)
+        return caller
 
 
 class ServiceToken(ProgramAuth):

@@ -35,10 +35,12 @@ class RunStatus(models.TextChoices):
 
 AT_WORK = (RunStatus.LEASING, RunStatus.RUNNING)
 ACTIVE = (RunStatus.QUEUED, *AT_WORK)
+ON_A_TILE = ["-updated_at", "run", "work", "mode", "repo", "title"]
 
 
 def first_files(count: int) -> "Prefetch[str]":
-    return Prefetch("work__files", ChangedFile.objects.filter(position__lt=count))
+    """As `work.first_files`. A plain list spares Django a queryset for each card."""
+    return Prefetch("work__files", ChangedFile.objects.filter(position__lt=count), "first_files")
 
 
 class CardQuerySet(models.QuerySet["Card"]):
@@ -71,9 +73,8 @@ class CardQuerySet(models.QuerySet["Card"]):
                 cards = cards.filter(source_number=source[1])
                 continue
             pks = [Card.pk_for(word), Card.pk_for(f"{Card.KEY_PREFIX}-{word}")]
-            cards = cards.filter(
-                Q(title__icontains=word) | Q(repo__name__icontains=word) | Q(pk__in=pks)
-            )
+            repos = Repo.objects.filter(name__icontains=word)
+            cards = cards.filter(Q(title__icontains=word) | Q(repo__in=repos) | Q(pk__in=pks))
         return cards
 
 
@@ -166,7 +167,10 @@ class Card(Numbered):
     class Meta:
         indexes = [
             models.Index(fields=["owner", "-updated_at"]),
-            models.Index(fields=["owner", "archived_at", "lane", "-updated_at"]),
+            models.Index(fields=["-updated_at"]),
+            # The board counts, filters and searches without a look at the rows, which are wide.
+            models.Index(fields=["owner", "archived_at", "lane", *ON_A_TILE]),
+            models.Index(fields=["lane", "archived_at", *ON_A_TILE]),
         ]
 
     def get_absolute_url(self) -> str:

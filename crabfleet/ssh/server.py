@@ -54,6 +54,9 @@ async def serving(
             line_editor=False,
             agent_forwarding=False,
             gss_host=None,
+            max_startups=limits.handshakes,
+            per_source_max_startups=limits.handshakes_per_address,
+            max_auth_tries=limits.offered_keys + 1,
             keepalive_interval=KEEPALIVE_SECONDS,
         )
         try:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 import asyncssh
 from typer._click import Command
 
+from admin_policy.errors import TooMany
+from admin_policy.rates import Rate
 from crabfleet.cli.calls import Invocation
 from crabfleet.cli.running import explain, run_remotely
 from crabfleet.client.api import Client
@@ -19,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 LINKING_NAMES = ("link", "onboard")
 FAILED, MISUSED = 1, 2
+MAX_COMMAND = 128 * 1024  # Linux lets no argument of `ssh` be longer.
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,10 @@ class Limits:
     authentication_seconds: float = 15
     idle_seconds: float = 30
     handshakes: int = 64
+    handshakes_per_address: int = 32
     connections: int = 256
+    arrivals_per_second: float = 10
+    arrivals_at_once: int = 1000
     channels: int = 8
     offered_keys: int = 32
 
@@ -40,14 +46,21 @@ class Gateway:
     limits: Limits = field(default_factory=Limits)
     visitors: set["Visitor"] = field(default_factory=set)
 
-    @property
-    def is_full(self) -> bool:
-        strangers = sum(visitor.key is None for visitor in self.visitors)
-        return len(self.visitors) >= self.limits.connections or strangers >= self.limits.handshakes
+    def __post_init__(self) -> None:
+        rate, burst = self.limits.arrivals_per_second, self.limits.arrivals_at_once
+        self._arrivals = Rate("connections", per_second=rate, burst=burst)
+
+    def has_room_for(self, address: str) -> bool:
+        try:
+            self._arrivals.spend(address)
+        except TooMany:
+            return False
+        return len(self.visitors) < self.limits.connections
 
 
 class Visitor(asyncssh.SSHServer):
     _connection: asyncssh.SSHServerConnection
+    address: str
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._limits = gateway, gateway.limits
@@ -61,7 +74,8 @@ class Visitor(asyncssh.SSHServer):
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self._connection = conn
-        if self._gateway.is_full:
+        self.address = conn.get_extra_info("peername", [""])[0].removeprefix("::ffff:")
+        if not self._gateway.has_room_for(self.address):
             conn.abort()
             return
         self._gateway.visitors.add(self)
@@ -146,9 +160,8 @@ class Visitor(asyncssh.SSHServer):
         return status if status <= MISUSED else FAILED  # The original's clients know no others.
 
     async def _offer_link(self, channel: Channel, key: asyncssh.SSHKey) -> None:
-        address = self._connection.get_extra_info("peername")[0].removeprefix("::ffff:")
-        label = f"{key.get_algorithm()} from {address}"
-        link = await self._ask_about(key, createLink=True, label=label, remoteIp=address)
+        label = f"{key.get_algorithm()} from {self.address}"
+        link = await self._ask_about(key, createLink=True, label=label, remoteIp=self.address)
         channel.say(f"fingerprint: {key.get_fingerprint()}\nlink: {link['linkUrl']}")
         channel.say("Open the link within 5 minutes, then connect again under any other name.")
 
@@ -159,6 +172,11 @@ class Visitor(asyncssh.SSHServer):
 
 
 def _split(command_line: str) -> list[str]:
+    if len(command_line) > MAX_COMMAND:
+        raise Misuse(
+            f"The command is longer than the limit of {MAX_COMMAND:,} characters. "
+            "Send long text on standard input."
+        )
     try:
         return shlex.split(command_line)
     except ValueError as error:

@@ -13,6 +13,7 @@ from django.core.cache import caches
 from django.http import parse_cookie
 
 from admin_policy.errors import Forbidden, Refusal, Unavailable
+from admin_policy.rates import Seats
 from admin_policy.sockets import RECHECK_SECONDS, Message
 from admin_policy.tokens import digest_of
 from relays import keepers
@@ -26,6 +27,7 @@ from sessions.wire.lines import Target
 READ_SIZE = 256 * 1024
 # A page loads hundreds of modules at once, and they share one look at the database.
 VERDICT_SECONDS = 1
+OPEN_VISITS = Seats("requests and sockets open to this session's previews", limit=2000)
 
 
 class Visit:
@@ -54,7 +56,7 @@ class Visit:
                 return
             self._refuse_other_sites()
             await self._require_access()
-            with await self._dial() as app:
+            with OPEN_VISITS.taken_by(self._preview.key), await self._dial() as app:
                 relay = self._relay_socket if self._is_socket else self._relay_request
                 await _first_of(relay(app), self._keep_checking())
         except Refusal as refusal:

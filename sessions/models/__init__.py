@@ -18,7 +18,7 @@ from sessions.models.sessions import (
     Status,
     Workspace,
 )
-from sessions.models.spending import ModelPrice, Usage
+from sessions.models.spending import DailyUsage, ModelPrice, Usage
 from sessions.models.toolchains import Toolchain
 from sessions.models.work import ChangedFile, SavedWork
 from sessions.models.workflows import Workflow
@@ -39,6 +39,7 @@ __all__ = [
     "ChapterText",
     "ChatGptPlan",
     "Checkpoint",
+    "DailyUsage",
     "Grant",
     "Machine",
     "McpServer",

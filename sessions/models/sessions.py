@@ -104,25 +104,31 @@ class Workspace(models.Model):
         return self.sessions.filter(status__in=UNFINISHED).exists()
 
 
+def shared_with(user: User) -> Q:
+    granted = Q(pk__in=Grant.objects.unexpired().filter(user=user).values("session"))
+    return granted | Q(controller=user, control_expires_at__gt=timezone.now())
+
+
 class SessionQuerySet(models.QuerySet["Session"]):
     def visible_to(self, user: User) -> "SessionQuerySet":
         """Each comes with `granted_role`, for `access_level`."""
         if user.agent_of:  # Itself, and the children that it made.
             itself, its_own = Session.pk_for(user.agent_of), f"session:{user.agent_of}"
             return self.filter(Q(pk=itself) | Q(parent=itself, created_by=its_own), removed=False)
-        grants = Grant.objects.unexpired().filter(user=user)
-        sessions = self.filter(removed=False).annotate(
-            granted_role=Subquery(grants.filter(session=OuterRef("pk")).values("role"))
-        )
+        sessions = self.filter(removed=False).with_role_of(user)
         return sessions if settings.SHARED_TENANCY else sessions.watchable_by(user)
+
+    def with_role_of(self, user: User) -> "SessionQuerySet":
+        if user.agent_of:  # Its owner's grants are not an agent's.
+            return self
+        grants = Grant.objects.unexpired().filter(user=user, session=OuterRef("pk"))
+        return self.annotate(granted_role=Subquery(grants.values("role")))
 
     def watchable_by(self, user: User) -> "SessionQuerySet":
         """Those for which `access_level` gives WATCH or more."""
         if settings.SHARED_TENANCY and user.is_maintainer:
             return self
-        granted = Q(pk__in=Grant.objects.unexpired().filter(user=user).values("session"))
-        leased = Q(controller=user, control_expires_at__gt=timezone.now())
-        return self.filter(Q(owner=user) | granted | leased)
+        return self.filter(Q(owner=user) | shared_with(user))
 
     def unfinished(self) -> "SessionQuerySet":
         return self.filter(status__in=UNFINISHED)
@@ -250,6 +256,15 @@ class Session(Numbered):
             models.Index(fields=["status"]),
             models.Index(fields=["machine", "stopped_at"]),
             models.Index(fields=["owner", "-updated_at"]),
+            models.Index(fields=["-updated_at"]),
+            # These answer counts and sweeps without a look at the rows, which are wide.
+            models.Index(fields=["owner", "status", "runtime", "removed"]),
+            models.Index(fields=["status", "runtime", "removed"]),
+            models.Index(
+                fields=["stopped_at", "removed", "history_removed"],
+                condition=Q(history_removed=False),
+                name="sessions_with_history",
+            ),
         ]
         constraints = [
             models.UniqueConstraint(

@@ -3,6 +3,7 @@ from decimal import Decimal
 from django.core.validators import MinValueValidator
 from django.db import models
 
+from admin_policy.models import Repo
 from sessions.models.sessions import Session
 
 
@@ -26,6 +27,25 @@ class Usage(models.Model):
 
     def __str__(self) -> str:
         return f"{self.model} at {self.time}"
+
+
+class DailyUsage(models.Model):
+    """The sums of a session's replies on one day, so that a month's need not be read one by one."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="+", db_index=False)
+    repo = models.ForeignKey(Repo, models.CASCADE, related_name="+", db_index=False)
+    day = models.DateField(db_index=True)
+    input_tokens = models.PositiveBigIntegerField(default=0)
+    cached_tokens = models.PositiveBigIntegerField(default=0)
+    output_tokens = models.PositiveBigIntegerField(default=0)
+    known_cost = models.DecimalField(max_digits=18, decimal_places=8, default=0)
+    unpriced_replies = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["session", "day"], name="one_sum_a_day")]
+
+    def __str__(self) -> str:
+        return f"{Session.key_for(self.session_id)} on {self.day}"
 
 
 def _dollars_per_million() -> "models.DecimalField[Decimal, Decimal]":

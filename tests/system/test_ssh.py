@@ -178,6 +178,24 @@ def test_its_limits(server):
             with pytest.raises((asyncssh.Error, ConnectionError)):
                 await connect()
 
+    async def the_last_of_32_keys_is_tried(connect, address):
+        class Offering(asyncssh.SSHClient):
+            offered = 1
+
+            def public_key_auth_requested(self):
+                Offering.offered += 1
+                return new_host_key()
+
+        options = {
+            "known_hosts": None,
+            "config": None,
+            "agent_path": None,
+            "client_keys": [user_key],
+        }
+        with pytest.raises((asyncssh.Error, ConnectionError)):
+            await asyncssh.connect(*address, username="me", client_factory=Offering, **options)
+        assert Offering.offered == 33
+
     async def channels_and_forwarding_are_refused(connect, address):
         async with connect() as connection:
             with pytest.raises(asyncssh.ChannelOpenError):
@@ -189,7 +207,10 @@ def test_its_limits(server):
         (Limits(handshake_seconds=0.1, idle_seconds=60), silence_is_cut_off),
         (Limits(authentication_seconds=60, idle_seconds=0.1), idleness_is_cut_off),
         (Limits(handshakes=1), a_second_stranger_is_turned_away),
+        (Limits(handshakes_per_address=1), a_second_stranger_is_turned_away),
+        (Limits(arrivals_per_second=0.001, arrivals_at_once=1), a_second_connection_is_turned_away),
         (Limits(connections=1), a_second_connection_is_turned_away),
+        (Limits(), the_last_of_32_keys_is_tried),
         (Limits(channels=0), channels_and_forwarding_are_refused),
     ]:
         asyncio.run(under(limits, trial))

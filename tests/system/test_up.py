@@ -159,4 +159,4 @@ def test_a_huge_upload_is_refused_before_it_is_sent(server):
         reply = client.makefile().read()
 
     assert reply.startswith("HTTP/1.1 413")
-    assert "limit of 48 MiB" in reply
+    assert "limit of 8 MiB" in reply

@@ -13,6 +13,7 @@ from django.test import Client
 
 from admin_policy.models import AllowEntry, Role, User
 from admin_policy.repos import enable_repo
+from admin_policy.signin import throttling
 from crabfleet import doctor
 from sessions import host_client
 from sessions.wire.job import Outcome, Status
@@ -104,6 +105,8 @@ def _deployment(db, settings, tmp_path, monkeypatch):
     with connection.cursor() as cursor:  # PostgreSQL does not roll its sequences back.
         if resets := connection.ops.sequence_reset_sql(no_style(), apps.get_models()):
             cursor.execute("".join(resets))
+    throttling.BY_ADDRESS.forget()
+    throttling.BY_CREDENTIAL.forget()
     settings.OPENAI_API_KEY = "sk-test"
     settings.GITHUB_CLIENT_ID = "client"
     settings.OPENCLAW_TOKEN, settings.MULTICODEX_TOKEN = services.OPENCLAW, services.MULTICODEX

@@ -26,7 +26,7 @@ def test_search_leads_to_the_moment_of_the_first_mention(owner, host, running, q
     assert Chapter.objects.count() == 3
 
 
-@pytest.mark.parametrize("query", ["*", '"', "NEAR(", "a OR", "\0", "text:x"])
+@pytest.mark.parametrize("query", ["*", '"', "NEAR(", "a OR", "\1", "text:x"])
 def test_a_search_is_words_and_never_syntax(owner, host, running, query):
     host.record(running()[1], "something")
 
