@@ -1,5 +1,7 @@
 """The ways an action can refuse. Each carries a sentence for the person, and an HTTP status."""
 
+DATABASE_AWAY = "the database is not answering, or its disk is full; try again in a moment"
+
 
 class Refusal(Exception):
     status: int

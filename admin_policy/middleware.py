@@ -1,13 +1,15 @@
 import logging
+import sys
 from collections.abc import Callable
 from http import HTTPStatus
 
-from django.db import DataError
+from django.db import DataError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.utils.deprecation import MiddlewareMixin
+from django.views import defaults
 
-from admin_policy.errors import BadInput, Refusal
+from admin_policy.errors import DATABASE_AWAY, BadInput, Refusal
 
 logger = logging.getLogger(__name__)
 
@@ -48,6 +50,15 @@ def refusal_response(request: HttpRequest, refusal: Refusal) -> HttpResponse:
         response = render(request, "error.html", context, status=refusal.status)
     for name, value in refusal.headers.items():
         response[name] = value
+    return response
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """With no page around the reason, since that would need the database too."""
+    if not isinstance(sys.exception(), OperationalError):
+        return defaults.server_error(request)
+    response = error_response(DATABASE_AWAY, HTTPStatus.SERVICE_UNAVAILABLE)
+    response["Retry-After"] = 5
     return response
 
 

@@ -13,10 +13,11 @@ from django.conf import settings
 from django.contrib.sessions.backends.db import SessionStore
 from django.core.exceptions import DisallowedHost
 from django.core.handlers.asgi import ASGIRequest
+from django.db import OperationalError
 from django.http import HttpRequest
 
 from admin_policy import feed
-from admin_policy.errors import BadInput, NotFound, Refusal
+from admin_policy.errors import DATABASE_AWAY, BadInput, NotFound, Refusal, Unavailable
 from admin_policy.intake import require_readable
 from admin_policy.models import User
 from admin_policy.rates import Seats
@@ -25,7 +26,8 @@ from admin_policy.signin.requests import client_address, require_own_origin
 from admin_policy.signin.throttling import count_request
 
 RECHECK_SECONDS = 5
-SIGNED_OUT = 4401
+UNCHECKED_SECONDS = 30
+SIGNED_OUT, TRY_AGAIN = 4401, 1013
 OPEN_SOCKETS = Seats("open sockets", limit=1000)
 
 Message = dict[str, Any]
@@ -47,10 +49,13 @@ class SignedInConsumer(AsyncWebsocketConsumer):
         # more than double the time that a keystroke takes to echo.
         self.scope, self.base_send = scope, send
         await receive()
-        since = await database_sync_to_async(feed.latest_change)()
         with ExitStack() as held:
             try:
+                since = await database_sync_to_async(feed.latest_change)()
                 self.user = await self._let_in(held)
+            except OperationalError:
+                await self.refuse(Unavailable(DATABASE_AWAY))
+                return
             except Refusal as refusal:
                 await self.refuse(refusal)
                 return
@@ -126,20 +131,29 @@ class SignedInConsumer(AsyncWebsocketConsumer):
         self._changed.set()
 
     async def _watch_changes(self) -> None:
+        """A socket outlasts a restart of the database, but does not go unchecked for long."""
         loop = asyncio.get_running_loop()
-        recheck_at = loop.time() + RECHECK_SECONDS
+        checked_at = loop.time()
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout_at(recheck_at):
+                async with asyncio.timeout_at(checked_at + RECHECK_SECONDS):
                     await self._changed.wait()
             self._changed.clear()
             topics, self._topics = self._topics, set()
-            if feed.ACCESS in topics or loop.time() >= recheck_at:
+            if loop.time() >= checked_at + RECHECK_SECONDS:
                 topics.add(feed.ACCESS)
-                recheck_at = loop.time() + RECHECK_SECONDS
-                if not await self.recheck_credentials():
+            try:
+                if feed.ACCESS in topics and not await self.recheck_credentials():
                     return
-            await self.changed(topics)
+                await self.changed(topics)
+            except OperationalError:
+                if loop.time() > checked_at + UNCHECKED_SECONDS:
+                    await self.close(TRY_AGAIN, DATABASE_AWAY)
+                    return
+                self._note_changes(topics)
+                await asyncio.sleep(1)
+            else:
+                checked_at = loop.time() if feed.ACCESS in topics else checked_at
 
     async def refuse(self, refusal: Refusal) -> None:
         if "websocket.http.response" not in self.scope.get("extensions", {}):

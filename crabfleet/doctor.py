@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Callable
 from datetime import timedelta
 
+from django.conf import settings
 from django.core.cache import cache
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
@@ -12,15 +13,17 @@ from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
+from admin_policy.errors import Unavailable
 from admin_policy.json_api import Shape
 from admin_policy.models import Policy, Reconciliation, Repo, User
 from admin_policy.text import one_line
 from crabfleet.tasks import answer_doctor
-from sessions import catalogue
+from sessions import catalogue, placement
 from sessions.agents import AGENTS
 from sessions.agents.providers import PROVIDERS, no_key_message
 from sessions.host_client import call_host
-from sessions.wire.orders import CheckSandbox
+from sessions.models import Machine
+from sessions.wire.orders import CheckSandbox, Sync
 
 WORKER_SECONDS = 5
 LATE = timedelta(minutes=2)
@@ -55,6 +58,8 @@ def examine(user: User) -> Report:
         "storage": (_storage, "Check the data directory's disk, or CRABFLEET_STORAGE_URL."),
         "beat": (_beat, restart.format("beat")),
     }
+    if settings.MACHINE_ADDRESS:
+        trials["machines"] = _machines, "See Admin > Machines, and the logs on that machine."
     return Report(checks=[_tried(name, *trial) for name, trial in trials.items()])
 
 
@@ -66,8 +71,25 @@ def _tried(name: str, trial: Callable[[], str], fix: str) -> Check:
 
 
 def _sandbox() -> str:
+    return _sandbox_on(placement.here())
+
+
+def _sandbox_on(machine: Machine) -> str:
+    if not machine.runs_sandboxes:
+        call_host(Sync(session_ids=[]), machine)
+        return "left to other machines"
     with_images = Repo.objects.offered().exclude(image="").exists()
-    return f"made with {call_host(CheckSandbox(with_images=with_images))}"
+    return f"made with {call_host(CheckSandbox(with_images=with_images), machine)}"
+
+
+def _machines() -> str:
+    others = Machine.objects.exclude(pk=settings.MACHINE_ID)
+    for machine in others:
+        try:
+            _sandbox_on(machine)
+        except Unavailable as error:
+            raise Fault(f"{machine}: {error}") from error
+    return f"{len(others)} others answer"
 
 
 def _agents() -> str:

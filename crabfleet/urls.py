@@ -37,6 +37,8 @@ def needs_upgrade(request: HttpRequest, **parts: str) -> HttpResponse:
     raise BadInput("expected a WebSocket upgrade")
 
 
+handler500 = "admin_policy.middleware.server_error"
+
 urlpatterns = [
     path("", login_not_required(RedirectView.as_view(pattern_name="board"))),
     path("healthz", healthz),

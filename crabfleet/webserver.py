@@ -137,7 +137,8 @@ class StreamProtocol(WebSocketProtocol):
         self.transport.write(last_reply(status, headers, body))
         self.transport.unregisterProducer()
         self.dropConnection(abort=False)
-        self.server.protocol_disconnected(self)
+        if self in self.server.connections:  # Its client may have left long since.
+            self.server.protocol_disconnected(self)
 
 
 def _unsent(transport: Any) -> int:

@@ -9,8 +9,8 @@ from admin_policy.models import User
 from admin_policy.networks import is_within
 from admin_policy.schemas import PublicDeploymentOut
 from relays.models import DesktopHost
+from sessions.fleet_schemas import FleetOut
 from sessions.models import Session
-from sessions.schemas import FleetOut
 
 TAILNET = "100.64.0.0/10"
 MAX_NAME_BYTES = 100

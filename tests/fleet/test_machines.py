@@ -67,6 +67,7 @@ def test_cards_are_spread_over_the_machines_and_merged(fleet, east, west, hub):
     places = [fleet.machine_of(session_of(west.running(key))).name for key in keys]
     assert sorted(places) == ["one", "one", "two", "two"]
     assert fleet.listing()["one"].startswith("Ready 2 ")
+    assert all(check["ok"] for check in west.call("GET", "/api/doctor")["checks"])
     assert fleet.listing()["west"].startswith("Runs no sandboxes 0 ")
 
     for pause in pauses:
@@ -235,6 +236,22 @@ def test_a_lost_machine_is_waited_for_or_left_behind(fleet, east, west, hub):
     east.act(moved, "approve")
     assert git(hub.path, "rev-parse", branch) == card["changes"]["commit"]
     assert len(branches(hub.path)) == 3
+
+
+def test_a_terminal_outlasts_a_restart_of_postgresql_and_redis(fleet, east, hub):
+    with east.shell(hub.name) as shell:
+        for name in ("postgresql", "redis"):
+            fleet.stack.kill(name)
+        refused = east.api.get("/api/state")
+        assert shell.run("echo $((6*7))") == ("42", 0)
+        for name in ("postgresql", "redis"):
+            fleet.stack.start(name)
+
+        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "5")
+        assert "the database is not answering" in refused.json()["error"]
+        for server in fleet.servers:
+            until(lambda server=server: server.api.get("/api/state").is_success, "the database")
+        assert shell.run("echo $((7*7))") == ("49", 0)
 
 
 @pytest.mark.parametrize(
