@@ -7,7 +7,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from admin_policy.inputs import whole_number
-from admin_policy.models import Repo, Role
+from admin_policy.models import Role
 from admin_policy.pages import done, go_to, refusals_shown_on, render_form
 from admin_policy.signin.requests import SignedInRequest
 from cards import actions, board, editing, images, reviewing
@@ -48,9 +48,6 @@ def board_page(request: SignedInRequest) -> HttpResponse:
         "only": only,
         "filters": board.FILTERS,
         "next_limit": min(limit * 4, MAX_TILES_PER_LANE) if limit < MAX_TILES_PER_LANE else None,
-        "has_repo": Repo.objects.offered().exists(),
-        "has_key": bool(catalogue.providers_of(request.user)),
-        "has_card": Card.objects.visible_to(request.user).exists(),
     }
     return render(request, "cards/board.html", context)
 

@@ -2,11 +2,19 @@
 
 from decimal import Decimal
 
-from django.http import HttpResponse
-from django.shortcuts import render
+from django.contrib.auth.decorators import login_not_required
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
 
-from admin_policy.models import Policy
+from admin_policy import policy, repos
+from admin_policy.errors import BadInput, NotFound, Refusal
+from admin_policy.inputs import clean_choice
+from admin_policy.models import Credential, Policy, Role
 from admin_policy.signin.requests import SignedInRequest
+from admin_policy.views import MODEL_KEYS
+from crabfleet import manual, palette
 from crabfleet.costs import costs_for
 from crabfleet.inbox import items_for
 from sessions.spending import dollars
@@ -30,3 +38,43 @@ def costs_page(request: SignedInRequest) -> HttpResponse:
         "tables": {"Card": costs.by_card, "Repo": costs.by_repo, "Person": costs.by_person},
     }
     return render(request, "costs.html", context)
+
+
+@never_cache
+def first_run_page(request: SignedInRequest) -> HttpResponse:
+    request.user.require_role(Role.MAINTAINER)
+    context: dict[str, object] = {"key_kinds": MODEL_KEYS}
+    status = 200
+    if request.method == "POST":
+        try:
+            _take_first_step(request)
+            return redirect("first_run")
+        except Refusal as refusal:
+            context["refusal"], status = str(refusal), refusal.status
+    return render(request, "first_run.html", context, status=status)
+
+
+def _take_first_step(request: SignedInRequest) -> None:
+    """The last step, the card, goes to the usual form."""
+    user, sent = request.user, request.POST
+    if sent.get("step") == "key":
+        kind = clean_choice(sent.get("kind"), "kind", MODEL_KEYS, Credential.Kind.OPENAI)
+        policy.set_credential(kind, sent.get("key", ""), actor=user, personal=not user.is_staff)
+    elif sent.get("step") == "repo":
+        repos.enable_repo(sent.get("address", ""), actor=user, token=sent.get("token", ""))
+    else:
+        raise BadInput("unknown step")
+
+
+def palette_results(request: SignedInRequest) -> HttpResponse:
+    groups = palette.search(request.user, request.GET.get("q", ""))
+    return render(request, "parts/palette_results.html", {"groups": groups})
+
+
+@login_not_required
+@require_safe
+def docs_page(request: HttpRequest, name: str = manual.INDEX) -> HttpResponse:
+    if name not in manual.pages():
+        raise NotFound("the docs have no such page")
+    context = {"page": manual.pages()[name], "contents": manual.contents()}
+    return render(request, "docs.html", context)

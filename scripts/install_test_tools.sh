@@ -38,6 +38,9 @@ fi
 if [ ! -d .tools/vite/node_modules/vite ]; then
   PATH=$PWD/.tools/node/bin:$PATH npm install --silent --prefix .tools/vite vite@8.3.4
 fi
+if [ ! -d .tools/axe/node_modules/axe-core ]; then
+  PATH=$PWD/.tools/node/bin:$PATH npm install --silent --prefix .tools/axe axe-core@4.14.1
+fi
 
 # The stand-in for GitHub is checked against one file of this package, which is 400 MB unpacked.
 if [ ! -f .tools/api.github.com.json ]; then

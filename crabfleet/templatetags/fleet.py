@@ -16,6 +16,7 @@ from markdown_it.token import Token
 
 from cards.display import card_standing, run_standing
 from cards.models import Card, Run
+from crabfleet.first_run import FirstRun
 from sessions.access import Access, access_level
 from sessions.display import session_standing
 from sessions.models import Session
@@ -40,6 +41,11 @@ def my_rights(context: template.Context, session: Session | None) -> dict[str, b
     """Which controls to show. The actions behind them check for themselves."""
     level = access_level(context["user"], session) if session else Access.NONE
     return {each.name.lower(): level >= each for each in Access}
+
+
+@register.simple_tag(takes_context=True)
+def first_run(context: template.Context) -> FirstRun:
+    return FirstRun(context["user"])
 
 
 @register.simple_tag

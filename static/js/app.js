@@ -2,6 +2,7 @@
 import { clearDraft, restoreDrafts } from "./drafts.js";
 import { jumpToNext } from "./inbox.js";
 import { refresh } from "./live.js";
+import { openPalette } from "./palette.js";
 import { toast } from "./toasts.js";
 
 const dialog = document.getElementById("dialog");
@@ -60,7 +61,13 @@ addEventListener("paste", ({ clipboardData, target }) => {
 
 addEventListener("keydown", (event) => {
   const { key, target } = event;
+  if (target.closest("crab-terminal, .desktop-screen")) return; // Every key is the program's.
   const modified = event.ctrlKey || event.metaKey;
+  if (key?.toLowerCase() === "k" && modified && !event.shiftKey && !event.altKey) {
+    event.preventDefault();
+    openPalette();
+    return;
+  }
   if (key === "Enter" && modified && target.form) {
     target.form.requestSubmit(target.form.querySelector("button"));
     return;

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from sessions.host.keeper.screen import Screen
 from tests.support.browser import expect_terminal, terminal_text
 from tests.support.model import Pause, run, say
+from tests.support.tiles import count_terminal_output, hide_tab, output_received
 from tests.support.waiting import until
 
 # Feeds bytes to the bundled xterm.js, and describes all that a person could see.
@@ -32,6 +33,7 @@ DESCRIBE = """async ([pieces, cols, rows]) => {
   terminal.dispose();
   return description;
 }"""
+PHONE = {"viewport": {"width": 375, "height": 700}, "has_touch": True, "is_mobile": True}
 LINES = "".join(f"line \x1b[3{n % 7 + 1}m{n}\x1b[0m\r\n" for n in range(200))
 STREAMS = {
     "scrollback": (LINES + "$ ", "ls"),
@@ -151,6 +153,61 @@ def test_ctrl_c_ends_a_flood(page, server, repo):
     expect_terminal(page, "after")
 
 
+def test_shortcuts_leave_a_focused_terminal_alone(page, server, repo):
+    open_shell(page, server, repo)
+    page.keyboard.type("echo re''ady; head -1 | od -An -tx1\n")
+    expect_terminal(page, "ready")
+
+    for key in ("Control+k", "?", "c", "j", "Enter"):
+        page.keyboard.press(key)
+
+    expect_terminal(page, " 0b 3f 63 6a 0a\n")
+    assert page.locator("dialog[open]").count() == 0
+    expect(page.get_by_role("button", name="Esc")).to_be_hidden()
+    page.keyboard.press("Control+.")
+    page.keyboard.press("Control+k")
+    expect(page.locator("#palette")).to_be_visible()
+
+
+def test_a_touch_screen_has_a_row_of_keys(browser, server, repo):
+    with browser.new_page(**PHONE) as page:
+        open_shell(page, server, repo)
+        page.keyboard.type(r"stty raw; printf '\e[?1h'; echo re''ady; od -N18 -w18 -An -tx1" "\n")
+        expect_terminal(page, "ready")
+
+        for name in ("Esc", "Tab", "Shift Tab", "^C, interrupt", "Up", "Ctrl", "Left", "Ctrl"):
+            page.get_by_role("button", name=name, exact=True).tap()
+        page.keyboard.type("dde")
+
+        sent = b"\x1b\t\x1b[Z\x03\x1bOA\x1b[1;5D\x04de".hex()
+        until(lambda: sent in "".join(terminal_text(page).split()), lambda: terminal_text(page))
+
+
+def test_a_tile_out_of_sight_is_sent_nothing_and_catches_up(page, server, repo):
+    with server.shell(repo) as top, server.shell(repo) as bottom:
+        upper, lower = (f"#terminal-{each.session}" for each in (top, bottom))
+        count_terminal_output(page)
+        page.set_viewport_size({"width": 500, "height": 400})
+        page.goto(server.link)
+        page.get_by_role("link", name="Terminals").click()
+        expect_terminal(page, "/workspace", upper)
+        assert list(output_received(page)) == [top.session]
+
+        page.locator(lower).scroll_into_view_if_needed()
+        expect_terminal(page, "/workspace", lower)
+        hide_tab(page)
+        expect(page.locator("crab-terminal[resting]")).to_have_count(2)
+        bottom.run("seq 20000; echo while-$((1 + 1))-hidden")
+        assert output_received(page)[bottom.session] < 20_000  # Its prompts, and none of that.
+        assert "while-2-hidden" not in terminal_text(page, lower)
+
+        hide_tab(page, False)
+        expect_terminal(page, "while-2-hidden", lower)
+        page.locator(lower).click()
+        page.keyboard.type("echo typed-$((2 + 1))\n")
+        expect_terminal(page, "typed-3", lower)
+
+
 def test_take_over_and_hand_back_from_the_card(page, server, repo, model):
     stuck = Pause(say("Never said."))
     key = server.start_card(repo, model.script(run("echo first-step"), stuck))
@@ -182,6 +239,7 @@ def test_a_grid_of_twenty_draws_every_tile_each_time_it_opens(page, server, repo
     for _ in range(3):
         page.goto(f"{server.url}/app/terminals")
         for session in sessions:
+            page.locator(f"#terminal-{session}").scroll_into_view_if_needed()
             expect_terminal(page, f"tile-{session}", f"#terminal-{session}")
 
     last = sessions[-1]

@@ -52,6 +52,7 @@ def do_the_main_job(server, source, model):
     assert "Installed." in server.api.get(f"/app/cards/{card['id']}").text
     for asset in ("js/app.js", "vendor/xterm/xterm.mjs", "admin/css/base.css"):
         assert server.api.get(f"/static/{asset}").is_success
+    assert server.api.get("/docs/spec").is_success
     server.act(card["id"], "approve")
     assert git(source, "show", f"{card['run']['branch']}:one") == "1"
 

@@ -1,5 +1,8 @@
 """The board, the fleet and the card, in a real browser."""
 
+import re
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
@@ -186,3 +189,34 @@ def test_a_pasted_image_goes_with_the_card_which_can_be_archived_and_deleted(boa
 
     expect(board).to_have_url(f"{server.url}/app")
     assert server.api.get(f"/api/cards/{key}").status_code == 404
+
+
+def test_the_palette_goes_to_pages_and_cards_and_runs_this_pages_actions(board, server, repo):
+    key = write_card(server, repo, f"Found by the palette {MARKUP}")
+
+    def command(words):
+        board.wait_for_load_state()
+        board.keyboard.press("Control+k")
+        board.keyboard.type(f"{words}\n")
+
+    command(key.lower())
+    expect(board).to_have_url(f"{server.url}/app/cards/{key}")
+    command("edit")
+    expect(board.get_by_role("heading", name=f"Edit {key}")).to_be_visible()
+    board.keyboard.press("Escape")
+    command("no such thing")
+    expect(board.locator("#palette")).to_contain_text("Nothing matches")
+    board.keyboard.press("Escape")
+    board.get_by_role("button", name="Command palette").click()
+    board.keyboard.press("ArrowDown")
+    expect(board.locator("#palette [aria-selected=true]")).to_contain_text("Board")
+    board.keyboard.press("Enter")
+    expect(board).to_have_url(f"{server.url}/app")
+
+
+def test_the_list_of_shortcuts_has_every_key_that_a_control_takes():
+    templates = Path(__file__).parents[2] / "templates"
+    markup = "".join(each.read_text() for each in templates.rglob("*.html"))
+    listed = re.findall("<kbd>(.+?)</kbd>", (templates / "parts/shortcuts.html").read_text())
+
+    assert {"c", "?"} < set(re.findall('data-key="(.+?)"', markup)) <= set(listed)

@@ -25,17 +25,12 @@ def test_a_card_goes_from_an_empty_server_to_a_pushed_branch(page, model, source
 
     with Server(tmp_path, OPENAI_BASE_URL=model.settings["OPENAI_BASE_URL"]) as server:
         page.goto(server.link)
-        page.get_by_role("link", name="Enter an OpenAI key").click()
-        page.get_by_label("Secret").fill(KEY)
-        page.get_by_role("button", name="Save", exact=True).click()
-        page.get_by_role("link", name="Back to the board").click()
-        assert page.url == f"{server.url}/app"
-        page.get_by_role("link", name="Give a GitHub name, git URL or path").click()
-        page.get_by_label("Repo:").fill(str(source))
-        page.get_by_role("button", name="Save", exact=True).click()
-        page.get_by_role("link", name="Back to the board").click()
-
-        page.get_by_role("link", name="New card").click()
+        page.get_by_role("link", name="Get started").click()
+        page.get_by_label("Key", exact=True).fill(KEY)
+        page.get_by_role("button", name="Save key").click()
+        expect(page.get_by_text("Sandboxes never see it")).to_be_visible()
+        page.get_by_label("GitHub name, git URL, or path").fill(str(source))
+        page.get_by_role("button", name="Enable").click()
         page.get_by_label("What should the agent do?").fill("Fix the greeting")
         page.get_by_role("button", name="Start now").click()
         page.wait_for_url("**/app/cards/CY-101")

@@ -1,4 +1,5 @@
 // <crab-desktop relay="/path">: one desktop. docs/sharing-a-desktop.md lists the attributes.
+import { watchSight } from "../sight.js";
 import { openDirect, openRelay } from "./channels.js";
 import { shareClipboard } from "./clipboard.js";
 import { diagnose } from "./diagnostics.js";
@@ -26,6 +27,7 @@ class CrabDesktop extends HTMLElement {
   #wishes = { quality: "auto", sound: false, video: true };
   #attempt = null; // A new object for each, so that what an old one reports is dropped.
   #retryMs = FIRST_RETRY_MS;
+  #stopWatching = null;
 
   /** noVNC's client, while there is a connection. */
   get session() {
@@ -41,13 +43,15 @@ class CrabDesktop extends HTMLElement {
     this.#bindControls();
     if (this.hasAttribute("password")) this.#credentials = { password: this.getAttribute("password") };
     this.removeAttribute("password");
-    this.connect();
+    if (!this.hasAttribute("compact")) this.connect();
+    else this.#stopWatching = watchSight(this, (inSight) => (inSight ? this.connect() : this.#rest()));
   }
 
   disconnectedCallback() {
     // A live update may only be moving it.
     queueMicrotask(() => {
       if (this.isConnected || !this.#parts) return;
+      this.#stopWatching?.();
       this.#hangUp();
       this.#setSound(false);
       this.#parts = null;
@@ -140,6 +144,11 @@ class CrabDesktop extends HTMLElement {
     this.#session = null;
     this.#parts.screen.onclick = null;
     return this.#attempt;
+  }
+
+  #rest() {
+    this.#hangUp();
+    this.#setState("stopped", "Resting while out of sight.");
   }
 
   #retry(attempt) {

@@ -1,6 +1,10 @@
 // <crab-terminal session="IS-101" live>: one session's terminal. With `replay`, its last screen.
+// A `tile` rests while it is out of sight: it is sent nothing, and is redrawn when it comes back.
+import { watchSight } from "../sight.js";
 import { toast } from "../toasts.js";
 import { Type, join, leave, numbers, send } from "./hub.js";
+import { KeyRow } from "./keys.js";
+import { Backlog } from "./turns.js";
 import "./uploads.js";
 import { View } from "./view.js";
 
@@ -23,7 +27,10 @@ class CrabTerminal extends HTMLElement {
   #note = null;
   #presence = null;
   #observer = new ResizeObserver(() => this.#resized());
+  #backlog = new Backlog();
   #joined = false;
+  #inSight = true;
+  #stopWatching = null;
   #subscription = null; // A new object for each one, so that late acknowledgements are dropped.
   #canInput = false;
   #sharedSize = null; // The size that the program is drawing for, when it matters.
@@ -44,6 +51,13 @@ class CrabTerminal extends HTMLElement {
   connectedCallback() {
     this.#focusWhenAllowed ||= this.hasAttribute("takes-focus");
     this.#observer.observe(this);
+    if (!this.hasAttribute("tile") || this.#stopWatching) return;
+    this.#inSight = false;
+    this.#stopWatching = watchSight(this, (inSight) => {
+      this.#inSight = inSight;
+      if (this.#view) this.#follow();
+      else this.#resized();
+    });
   }
 
   disconnectedCallback() {
@@ -51,6 +65,8 @@ class CrabTerminal extends HTMLElement {
     queueMicrotask(() => {
       if (this.isConnected) return;
       this.#observer.disconnect();
+      this.#stopWatching?.();
+      this.#backlog.forget();
       leave(this.session, this);
       this.#view?.terminal.dispose();
       this.#view = null;
@@ -89,12 +105,15 @@ class CrabTerminal extends HTMLElement {
 
   #handle(event) {
     if (event.type === "subscribed") {
-      this.#subscription = {};
+      this.#subscription = { drawn: 0 };
+      this.#unanswered = 0;
+      this.#backlog.forget();
       this.#view.reset();
       this.#allowInput(event.canInput);
+      this.#sendInput();
     } else if (event.type === "size") {
       // Output that came first was made for the old size, so this waits its turn.
-      this.terminal.write("", () => {
+      this.#write(new Uint8Array(), () => {
         this.#sharedSize = event.cols && [event.cols, event.rows];
         this.#layOut();
       });
@@ -109,6 +128,7 @@ class CrabTerminal extends HTMLElement {
       if (event.error) toast(`Input ${verdict} delivered: ${event.error}`, { problem: true });
       this.#unanswered -= 1;
       this.#sendInput();
+      if (!this.#inSight) this.#follow();
     }
   }
 
@@ -123,7 +143,7 @@ class CrabTerminal extends HTMLElement {
   }
 
   #resized() {
-    if (!this.clientWidth || !this.clientHeight) return;
+    if (!this.#inSight || !this.clientWidth || !this.clientHeight) return;
     if (!this.#view) this.#create();
     this.#claimSize();
     this.#layOut();
@@ -137,7 +157,10 @@ class CrabTerminal extends HTMLElement {
     corner.append(this.#presence, this.#note);
     this.replaceChildren(viewport, corner);
     this.#view = new View(viewport);
-    this.terminal.onData((text) => this.#type(encoder.encode(text)));
+    const keys = new KeyRow(this.terminal);
+    this.append(keys.element);
+    this.#observer.observe(viewport); // It gives way to the row of keys.
+    this.terminal.onData((text) => this.#type(encoder.encode(keys.modified(text))));
     this.terminal.onBinary((text) => this.#type(Uint8Array.from(text, (byte) => byte.charCodeAt(0))));
     this.terminal.textarea.addEventListener("focus", () => this.#claimSize());
     this.#follow();
@@ -145,7 +168,10 @@ class CrabTerminal extends HTMLElement {
 
   async #follow() {
     const live = this.hasAttribute("live");
-    if (live && !this.#joined) {
+    if (live && !this.#inSight) {
+      this.#rest();
+    } else if (live && !this.#joined) {
+      this.removeAttribute("resting");
       this.#joined = true;
       join(this.session, this);
     } else if (this.hasAttribute("replay")) {
@@ -160,6 +186,16 @@ class CrabTerminal extends HTMLElement {
     }
   }
 
+  /** What has been typed is delivered first. */
+  #rest() {
+    if (this.#unsent.length || this.#unanswered) return;
+    leave(this.session, this);
+    this.#joined = false;
+    this.#subscription = null;
+    this.#backlog.forget();
+    this.toggleAttribute("resting", true);
+  }
+
   #retry(reason) {
     this.#end(reason.charAt(0).toUpperCase() + reason.slice(1));
     if (FOR_GOOD.test(reason)) {
@@ -168,13 +204,12 @@ class CrabTerminal extends HTMLElement {
       return;
     }
     setTimeout(() => {
-      if (this.#view && this.hasAttribute("live") && !this.#subscription) join(this.session, this);
+      if (this.#view && this.#joined && this.hasAttribute("live") && !this.#subscription) join(this.session, this);
     }, RETRY_MS);
   }
 
   #end(note) {
     this.#subscription = null;
-    this.#unsent = [];
     this.#unanswered = 0;
     this.#allowInput(false);
     this.#note.textContent = note;
@@ -183,15 +218,34 @@ class CrabTerminal extends HTMLElement {
 
   #draw(output) {
     const subscription = this.#subscription;
+    if (!subscription) return; // It was on its way when the last one ended.
     this.#hasContent = true;
     // Acknowledged only once it is drawn: that is what keeps Ctrl-C quick under a flood.
-    this.#view.write(output, () => {
-      if (subscription === this.#subscription) send(Type.ACK, this.session, numbers(output.length));
+    this.#write(output, () => this.#acknowledge(subscription, output.length));
+  }
+
+  /** In one frame for all that was drawn together, as a program may print a line at a time. */
+  #acknowledge(subscription, length) {
+    subscription.drawn += length;
+    queueMicrotask(() => {
+      const { drawn } = subscription;
+      subscription.drawn = 0;
+      if (drawn && subscription === this.#subscription) send(Type.ACK, this.session, numbers(drawn));
     });
+  }
+
+  #write(bytes, drawn) {
+    if (this.hasAttribute("tile") && !this.contains(document.activeElement)) {
+      this.#backlog.add(bytes.length, () => this.#view.write(bytes, drawn));
+    } else {
+      this.#backlog.draw();
+      this.#view.write(bytes, drawn);
+    }
   }
 
   #allowInput(allowed) {
     this.#canInput = allowed;
+    if (!allowed) this.#unsent = [];
     this.terminal.options.disableStdin = !allowed;
     this.toggleAttribute("typing", allowed);
     this.#note.textContent = allowed ? "" : READ_ONLY;
@@ -209,7 +263,7 @@ class CrabTerminal extends HTMLElement {
   }
 
   #sendInput() {
-    while (this.#canInput && this.#unsent.length && this.#unanswered < MOST_UNANSWERED) {
+    while (this.#subscription && this.#unsent.length && this.#unanswered < MOST_UNANSWERED) {
       this.#unanswered += 1;
       send(Type.INPUT, this.session, this.#unsent.shift());
     }
@@ -217,7 +271,7 @@ class CrabTerminal extends HTMLElement {
 
   /** Whoever can type, and last looked, decides the size. */
   #claimSize() {
-    if (!this.#canInput) return;
+    if (!this.#canInput || !this.#subscription) return;
     const size = this.#view.naturalSize();
     if (String(size) !== String(this.#sharedSize)) send(Type.RESIZE, this.session, numbers(...size));
     this.#layOut();
