@@ -1,5 +1,6 @@
 """The data directory: where everything is kept, and the secrets in it. Imports no Django."""
 
+import json
 import os
 import secrets
 import tempfile
@@ -13,6 +14,7 @@ DATA_DIR_VARIABLE = "CRABFLEET_DATA_DIR"
 LOCAL_PREFIX = "crab_local_"
 ADDRESS_VARIABLE = "CRABFLEET_MACHINE_ADDRESS"
 BOOTSTRAP_VARIABLE = "CRABBOX_BOOTSTRAP_TOKEN"
+ENCRYPTION_KEY_FILES = ("encryption-key", "retired-encryption-keys")
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,20 @@ class DataDir:
 
     def replace_secret(self, name: str, value: str) -> None:
         write_atomically(self.folder("secrets") / name, value.encode())
+        folder = os.open(self.folder("secrets"), os.O_RDONLY)
+        os.fsync(folder)  # A power cut must not take back a key that has been used.
+        os.close(folder)
+
+    def encryption_keys(self) -> list[str]:
+        """The one that is kept here, then those that it has replaced. Read afresh on every use."""
+        current, retired = (self.root / "secrets" / name for name in ENCRYPTION_KEY_FILES)
+        keys = [current.read_text()] if current.exists() else []
+        return keys + (json.loads(retired.read_bytes()) if retired.exists() else [])
+
+    def replace_encryption_key(self, key: str) -> None:
+        current, retired = ENCRYPTION_KEY_FILES
+        self.replace_secret(retired, json.dumps(self.encryption_keys()))
+        self.replace_secret(current, key)
 
     def machine_id(self) -> uuid.UUID:
         return uuid.uuid5(uuid.NAMESPACE_OID, self.secret("machine-id"))

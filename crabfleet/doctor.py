@@ -7,16 +7,14 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.core.cache import cache
-from django.core.files.base import ContentFile
-from django.core.files.storage import default_storage
 from django.db import connection, transaction
-from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
 from admin_policy.errors import Unavailable
 from admin_policy.json_api import Shape
 from admin_policy.models import Policy, Reconciliation, Repo, User
 from admin_policy.text import one_line
+from crabfleet.operations import readiness
 from crabfleet.tasks import answer_doctor
 from sessions import catalogue, placement
 from sessions.agents import AGENTS
@@ -107,9 +105,7 @@ def _keys(user: User) -> str:
 
 
 def _database() -> str:
-    executor = MigrationExecutor(connection)
-    if waiting := executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        raise Fault(f"{len(waiting)} migrations have not been applied")
+    readiness.try_migrations()
     with transaction.atomic():
         Policy.current(lock=True).save()
     return f"{connection.display_name}, written to"
@@ -126,12 +122,7 @@ def _broker() -> str:
 
 
 def _storage() -> str:
-    name = default_storage.save(f"doctor-{uuid.uuid4().hex}", ContentFile(b"crab"))
-    with default_storage.open(name) as file:
-        content = file.read()
-    default_storage.delete(name)
-    if content != b"crab":
-        raise Fault("a file did not come back as it was written")
+    readiness.try_storage()
     return "written to and read back"
 
 

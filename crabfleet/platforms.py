@@ -5,12 +5,11 @@ import sys
 LINUX_ONLY = """\
 Crabfleet's sandboxes need Linux. On macOS, run the server in a Linux VM, for example with Lima:
 
-  brew install lima && limactl start --name crabfleet template://debian
-  limactl shell crabfleet
-  sudo apt-get install -y git make    # then clone Crabfleet into ~ there, and: make run
+  brew install lima    # then, in a clone of Crabfleet:
+  limactl start --name crabfleet --set ".mounts[0].location = \\"$PWD\\"" deploy/lima.yaml
 
 Lima forwards the VM's port, so the sign-in link opens in your Mac's own browser.
-On Windows, use WSL 2 in the same way."""
+docs/operations.md has the rest. On Windows, use WSL 2."""
 
 
 class CannotRun(Exception):

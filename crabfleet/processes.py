@@ -6,18 +6,17 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from admin_policy.datadir import BOOTSTRAP_VARIABLE, DATA_DIR_VARIABLE, DataDir
-from sessions.wire import unix
+from sessions.wire import logs, unix
 
 PR_SET_PDEATHSIG = 1
 STEADY_SECONDS = 10
 MAX_RESTART_DELAY = 15
 STOP_SECONDS = 10
-MAX_LOG_BYTES = 20 * 1024 * 1024
 
 
 def python(data: DataDir, *arguments: str) -> tuple[list[str], dict[str, str]]:
@@ -58,18 +57,18 @@ class Child:
             steady = now - self._started_at > STEADY_SECONDS
             self._delay = 0 if steady else min(self._delay * 2 or 0.25, MAX_RESTART_DELAY)
             self._restart_at = now + self._delay
-            return (
-                f"The {self.name} process ended with status {status}; restarting it. See {self.log}"
-            )
+            hint = "" if logs.goes_to_journal() else f" See {self.log}"
+            return f"The {self.name} process ended with status {status}; restarting it.{hint}"
         if self.process is None and now >= self._restart_at:
             self._start()
         return ""
 
     def _start(self) -> None:
-        if self.log.exists() and self.log.stat().st_size > MAX_LOG_BYTES:
+        if self.log.exists() and self.log.stat().st_size > logs.MAX_FILE_BYTES:
             self.log.replace(self.log.with_suffix(".log.1"))
         command, environment = python(self.data, *self.arguments)
-        with self.log.open("ab") as log:
+        environment[logs.PROCESS_VARIABLE] = self.name
+        with nullcontext(sys.stderr) if logs.goes_to_journal() else self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 command,
                 env=environment,

@@ -47,3 +47,5 @@ class Storage(S3Storage):
     _save = failing_as_a_disk()(S3Storage._save)
     delete = failing_as_a_disk()(S3Storage.delete)
     exists = failing_as_a_disk()(S3Storage.exists)
+    listdir = failing_as_a_disk()(S3Storage.listdir)
+    get_modified_time = failing_as_a_disk()(S3Storage.get_modified_time)

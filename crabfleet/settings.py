@@ -11,6 +11,7 @@ from admin_policy.datadir import DataDir
 from admin_policy.origins import is_loopback, origin_of
 from crabfleet import backing_settings, machine_settings, runtime_settings
 from crabfleet import environment as env
+from sessions.wire import logs
 
 django_stubs_ext.monkeypatch()  # Lets annotations such as ModelAdmin[Repo] run.
 
@@ -43,6 +44,8 @@ MACHINE_NAME = machine_settings.name()
 MACHINE_ADDRESS = machine_settings.address()
 RUNS_SANDBOXES = machine_settings.runs_sandboxes()
 SHARED_VARIABLES = machine_settings.shared_variables() if MACHINE_ADDRESS else {}
+SPARE_ENCRYPTION_KEY = env.text("CRABFLEET_SPARE_ENCRYPTION_KEY")
+METRICS_TOKEN = env.key("CRABFLEET_METRICS_TOKEN") or DATA_DIR.secret("metrics-token")
 REGISTRY_MIRRORS = env.urls_by_host("CRABFLEET_REGISTRY_MIRRORS")
 
 SSH_GATEWAY_TOKEN = env.key("CRABFLEET_SSH_GATEWAY_TOKEN") or DATA_DIR.secret("ssh-gateway-token")
@@ -135,6 +138,7 @@ INSTALLED_APPS = [
     "allauth.socialaccount.providers.github",
 ]
 MIDDLEWARE = [
+    "crabfleet.operations.tracing.traced_requests",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "admin_policy.middleware.api_conventions",
@@ -212,14 +216,10 @@ CONTENT_SECURITY_POLICY = {
 TIME_ZONE = "UTC"
 USE_I18N = False
 NUMBER_GROUPING = 3
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"level": "WARNING"}, "django.request": {"level": "ERROR"}},
-}
+env.choice(logs.FORMAT_VARIABLE, logs.FORMATS)
+env.choice(logs.LEVEL_VARIABLE, logs.LEVELS)
+LOGGING_CONFIG = "crabfleet.operations.log_settings.configure"
+LOGGING = {"django": "WARNING", "django.request": "ERROR"}
 
 # django-allauth does the OAuth exchange. Who a person is, and whether they may enter, is ours.
 

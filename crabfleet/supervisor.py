@@ -24,7 +24,7 @@ from crabfleet.ssh import addresses
 from sessions.agents import AGENTS
 from sessions.host.paths import HostFiles
 from sessions.host.probe import NoSandbox, find_bubblewrap
-from sessions.wire import unix
+from sessions.wire import logs, unix
 
 NPM_HOST = "registry.npmjs.org"
 CELERY = ["celery", "--quiet", "--app", "crabfleet.celery"]
@@ -222,7 +222,10 @@ def manage(data: DataDir, *arguments: str) -> str:
 
 def _welcome(data: DataDir, ssh_listener: socket.socket | None) -> None:
     say(f"Crabfleet is running, with its data in {data.root}\n")
-    say(f"Sign in: {sign_in_link(data)}\n")
+    if logs.goes_to_journal():  # Which others can read.
+        say("`crabfleet link` prints the sign-in link.")
+    else:
+        say(f"Sign in: {sign_in_link(data)}\n")
     if ssh_listener:
         say(f"To work over SSH, link your key: {addresses.link_command(ssh_listener)}\n")
     if environment.trusted_proxy():

@@ -16,6 +16,7 @@ from cards.delivery.webhooks import github_webhook
 from crabfleet import views as overview
 from crabfleet.api import api
 from crabfleet.live import LiveConsumer
+from crabfleet.operations.views import metrics_page, readyz
 from relays.desktops import urls as desktops
 from relays.previews.passes import open_preview
 from relays.provisioned import ProvisionedTerminalConsumer
@@ -42,6 +43,8 @@ handler500 = "admin_policy.middleware.server_error"
 urlpatterns = [
     path("", login_not_required(RedirectView.as_view(pattern_name="board"))),
     path("healthz", healthz),
+    path("readyz", readyz),
+    path("metrics", metrics_page),
     path("login", sign_in.login, name="login"),
     path("login/github", sign_in.login_with_github, name="github_login"),
     path("auth/github/callback", oauth.callback, name="github_callback"),

@@ -16,6 +16,7 @@ from urllib.parse import urlencode
 import httpx
 import jwt
 from django.conf import settings
+from django.db import transaction
 from django.http import QueryDict
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
@@ -136,8 +137,10 @@ def _refresh(plan: ChatGptPlan) -> None:
         grant_type="refresh_token", client_id=plan.client_id, refresh_token=token
     )
     ended = {"sealed_access_token": "", "sealed_refresh_token": ""}
-    same = ChatGptPlan.objects.filter(pk=plan.pk, sealed_refresh_token=plan.sealed_refresh_token)
-    same.update(**_stored({"refresh_token": token} | tokens) if tokens else ended)
+    rows = ChatGptPlan.objects.filter(pk=plan.pk)
+    with transaction.atomic():  # Compared unsealed, since the key may have been rotated meanwhile.
+        if any(unseal(each.sealed_refresh_token) == token for each in rows.select_for_update()):
+            rows.update(**_stored({"refresh_token": token} | tokens) if tokens else ended)
 
 
 def _ask_for_tokens(**form: str) -> dict[str, Any] | None:

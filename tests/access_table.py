@@ -45,6 +45,8 @@ IMPORT = {"repo": "acme/demo", "label": "bug"}
 ROUTES = [
     ("GET", "/", ANYONE),
     ("GET", "/healthz", ANYONE),
+    ("GET", "/readyz", ANYONE),
+    ("GET", "/metrics", "SSSSSSSS"),
     ("GET", "/login", ANYONE),
     ("GET", "/login/github", ANYONE),
     ("GET", "/auth/github/callback", "SSSSSSSS"),

@@ -11,6 +11,7 @@ from tests.support.stack import chosen_stack, new_deployment
 for name in list(filter(is_product_setting, os.environ)):
     del os.environ[name]
 os.environ["CRABFLEET_DATA_DIR"] = tempfile.mkdtemp(prefix="crabfleet-tests-")
+os.environ["CRABBOX_TOKEN_ENCRYPTION_KEY"] = "the key of the tests"
 atexit.register(shutil.rmtree, os.environ["CRABFLEET_DATA_DIR"], ignore_errors=True)
 if stack := chosen_stack():
     from crabfleet.postgresql.base import DatabaseWrapper

@@ -11,12 +11,12 @@ from admin_policy.entries import EMAIL, LOGIN
 from admin_policy.errors import Forbidden, Unauthorized
 from admin_policy.models import Provider, User
 from admin_policy.origins import origin_of
-from admin_policy.signin.requests import PROGRAMS_ROUTES, changes_something
+from admin_policy.signin.requests import PROBES, PROGRAMS_ROUTES, changes_something
 
 SECRET_HEADER = "X-Crabfleet-Proxy-Secret"
 DEFAULT_USER_HEADER = "X-Authenticated-User"
 # Routes that need no identity, or bring a credential of their own.
-UNGUARDED = ("/healthz", "/internal/", "/api/github/webhook", *PROGRAMS_ROUTES)
+UNGUARDED = (*PROBES, "/internal/", "/api/github/webhook", *PROGRAMS_ROUTES)
 
 
 def asserted_user(request: HttpRequest) -> User | None:

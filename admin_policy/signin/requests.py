@@ -11,6 +11,7 @@ from admin_policy.origins import LOOPBACK_HOSTS, is_loopback, origin_of
 PROGRAMS_ROUTES = tuple(
     f"/api/{name}/" for name in ("ssh", "agent", "openclaw", "provision", "native", "connector")
 )
+PROBES = ("/healthz", "/readyz", "/metrics")
 FORWARDING_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP", "Via")
 
 
@@ -27,7 +28,7 @@ def bearer_of(request: HttpRequest) -> str:
 
 def has_own_credential(request: HttpRequest) -> bool:
     """These routes are for programs. A cookie, or a proxy's word, gets nobody in."""
-    return request.path_info.startswith(PROGRAMS_ROUTES)
+    return request.path_info.startswith(PROGRAMS_ROUTES) or request.path_info in PROBES
 
 
 def own_origin(request: HttpRequest) -> str:

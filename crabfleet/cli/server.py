@@ -1,15 +1,19 @@
 """The commands for the server on this machine."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from admin_policy.datadir import ADDRESS_VARIABLE
+from crabfleet.cli import sessions
 from crabfleet.cli.calls import Call
 from crabfleet.cli.parsing import Commands
+from crabfleet.cli.running import Work
 from crabfleet.platforms import CannotRun, require_linux
 
 ADDRESS = typer.Option(
@@ -92,6 +96,57 @@ def allow(
 
         supervisor.require_first_run(data)
         typer.echo(supervisor.manage(data, "allow", f"--role={role}", "--", *entries), nl=False)
+
+
+@commands.command()
+def backup(
+    call: Call,
+    target: Annotated[
+        Path, typer.Argument(metavar="PATH", help="A new file, or a folder to put one in.")
+    ],
+) -> None:
+    """Copy everything that is stored, secrets included, into one file. Nothing has to stop."""
+    with _explained(call):
+        from crabfleet.operations import upkeep
+
+        call.console.say(upkeep.back_up(call.obj.choices.data, target))
+
+
+# It takes the place of the command for checkpoints, which is all that the SSH gateway offers.
+@commands.command()
+def restore(
+    call: Call,
+    source: Annotated[str, typer.Argument(metavar="FILE|ID", help="A backup, or a session.")],
+    checkpoint: Annotated[str | None, typer.Argument(metavar="[CHECKPOINT]")] = None,
+) -> Work | None:
+    """Fill an empty data directory from a backup, or take a session back to a checkpoint."""
+    if checkpoint is not None:
+        return sessions.restore(call, source, checkpoint)
+    if re.fullmatch(r"(?i)\s*IS-\d+\s*", source):
+        call.fail("Missing argument 'CHECKPOINT'.")
+    with _explained(call):
+        from crabfleet.operations import upkeep
+
+        call.console.say(upkeep.restore(call.obj.choices.data, Path(source)))
+    return None
+
+
+@commands.command()
+def move(call: Call) -> None:
+    """Move the database to DATABASE_URL, and the archives to CRABFLEET_STORAGE_URL."""
+    with _explained(call):
+        from crabfleet.operations import upkeep
+
+        call.console.say(upkeep.move(call.obj.choices.data))
+
+
+@commands.command()
+def rotate_key(call: Call) -> None:
+    """Encrypt the stored credentials with a new key. Nothing has to stop."""
+    with _explained(call):
+        from crabfleet.operations import upkeep
+
+        call.console.say(upkeep.rotate_key(call.obj.choices.data))
 
 
 @commands.command()

@@ -1,7 +1,6 @@
 """Listening, with a host key that is kept."""
 
 import asyncio
-import logging
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -15,6 +14,7 @@ from crabfleet.client.api import Client
 from crabfleet.client.endpoints import Endpoint
 from crabfleet.client.errors import Failure
 from crabfleet.ssh.visitor import Gateway, Limits, Visitor
+from sessions.wire import logs
 
 KEEPALIVE_SECONDS = 30
 # AsyncSSH's ChaCha20 takes several times as long over a keystroke, and OpenSSH would choose it.
@@ -69,6 +69,6 @@ async def serving(
 
 async def serve(listener: socket.socket, endpoint: Endpoint, host_key: asyncssh.SSHKey) -> None:
     """Until cancelled."""
-    logging.basicConfig(format="%(asctime)s %(message)s")
+    logs.configure(DataDir.locate())
     async with serving(listener, endpoint, host_key, Limits()):
         await asyncio.Event().wait()

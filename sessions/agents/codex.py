@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,10 @@ from sessions.agents.base import (
 )
 from sessions.agents.narration import CYAN, RED, detail, paragraph
 from sessions.agents.providers import OPENAI
-from sessions.wire.places import WORKSPACE
+from sessions.wire.places import LIBRARIES, WORKSPACE
 
-INSTALLATION = "/opt/codex"
+# Not a mount of its own, which an upgrade would empty under a running sandbox.
+INSTALLATION = f"{LIBRARIES}/codex_cli_bin"
 # Codex asks for no approvals and makes no sandbox of its own: ours is the boundary.
 CONFIG: dict[str, Any] = {
     "model_provider": "crabfleet",
@@ -57,6 +59,7 @@ LEAN = {"web_search": "disabled", "agents": {"enabled": False}}
 FILE_VERBS = {"add": "Added", "delete": "Deleted"}
 
 
+@cache  # A keeper still needs the answer while an upgrade has the package removed.
 def bundled_codex() -> Path:
     import codex_cli_bin  # Installed on Linux only.
 

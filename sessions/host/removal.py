@@ -12,18 +12,18 @@ from sessions.wire.orders import Discard
 def discard_workspace(data: DataDir, call: Discard) -> None:
     files = WorkspaceFiles(data, call.workspace)
     for folder in [files.root] if call.with_saved_work else [files.checkout, files.home]:
-        _remove(folder)
+        remove_folder(folder)
 
 
 def prune_caches(data: DataDir, unused_since: float) -> None:
     for cache in [*HostFiles(data).caches.iterdir(), *data.folder("workspaces").glob("copy-*")]:
         if cache.stat().st_mtime < unused_since:
-            _remove(cache)
+            remove_folder(cache)
     for folder in images.unused(data, unused_since):
-        _remove(folder)
+        remove_folder(folder)
 
 
-def _remove(folder: Path) -> None:
+def remove_folder(folder: Path) -> None:
     if folder.exists():
         # Go makes its cache read-only, and a tree may be deeper than Python can recurse.
         subprocess.run(["chmod", "-R", "u+rwX", folder], stderr=subprocess.DEVNULL)

@@ -3,7 +3,6 @@
 import os
 import shutil
 from contextlib import suppress
-from importlib.machinery import PathFinder
 from pathlib import Path
 
 from admin_policy.datadir import DataDir
@@ -157,7 +156,6 @@ class Sandbox:
         return [
             Mount(self.session.guest, GUEST),
             Mount(host.mirror(self.job.mirror), places.MIRROR),
-            Mount(bundled_codex(), INSTALLATION),
             Mount(host.agents, places.AGENTS),
             *_client_packages(),
         ]
@@ -221,12 +219,12 @@ def _shared_from_etc() -> list[Path]:
 
 def _client_packages() -> list[Mount]:
     """Ours are named one by one, since a source checkout may hold anything beside them."""
-    library = PathFinder.find_spec("httpx")  # Found without loading it, which would slow a start.
-    libraries = Path(str(library and library.origin)).parents[1]
-    ours = Path(guest.__file__).parents[2]
+    libraries, ours = bundled_codex().parent, Path(guest.__file__).parents[2]
+    # Installed ones are among the libraries, whose folder outlasts an upgrade.
+    apart = [] if ours.resolve() == libraries else CLIENT_PACKAGES
     return [
         Mount(libraries, places.LIBRARIES),
-        *(Mount(ours / name, f"{places.OUR_PACKAGES}/{name}") for name in CLIENT_PACKAGES),
+        *(Mount(ours / name, f"{places.OUR_PACKAGES}/{name}") for name in apart),
     ]
 
 

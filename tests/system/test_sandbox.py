@@ -107,7 +107,7 @@ def test_only_the_workspace_home_and_tmp_are_writable(shell):
         "/usr",
         "/etc",
         "/",
-        "/opt/codex",
+        "/opt/crabfleet/libraries",
         "/opt/crabfleet/guest",
         "/opt/crabfleet/upstream.git",
     ):

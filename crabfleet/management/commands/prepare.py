@@ -28,6 +28,8 @@ class Command(BaseCommand):
                     "DATABASE_URL names a database that holds another program's tables. "
                     "Unset it, or give Crabfleet an empty database of its own."
                 )
+            if not tables:
+                _refuse_to_start_empty()
             if joining and not (tables and settings.MACHINE_ADDRESS):
                 raise CommandError(
                     "There is no fleet to join. Start a server first, with `crabfleet up "
@@ -42,6 +44,19 @@ class Command(BaseCommand):
         if differences:
             names = ", ".join(differences)
             self.stdout.write(f"Other machines have other values for {names}. Make them alike.")
+
+
+def _refuse_to_start_empty() -> None:
+    """A setting that was added or forgotten must not look like the loss of everything."""
+    own = settings.DATA_DIR.root / "crabfleet.sqlite3"
+    if connection.vendor != "sqlite" and own.exists() and own.stat().st_size:
+        raise CommandError(
+            f"DATABASE_URL names an empty database, and the fleet's data is in {own}. "
+            "Run `crabfleet move` to take it there, or unset DATABASE_URL."
+        )
+    if connection.vendor == "sqlite" and own.with_name(f"{own.name}.moved").exists():
+        own.unlink()  # Connecting has just made it.
+        raise CommandError("This fleet's data has moved to PostgreSQL. Set DATABASE_URL.")
 
 
 def _is_anothers(tables: set[str]) -> bool:
