@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/uv
 SYNC := $(UV) sync --frozen --inexact --quiet --python $(PYTHON)
 
-.PHONY: run test test-slow test-scaled test-fleet lint bench bench-board bench-modes bench-recordings bench-routes bench-runner bench-shell dev
+.PHONY: run test test-slow test-scaled test-fleet lint bench dev
 
 run: $(UV)
 	@echo "Installing Crabfleet into .venv (the first time downloads about 200 MB)"
@@ -26,11 +26,8 @@ lint: dev
 	.venv/bin/lint-imports
 
 bench: dev
-	.venv/bin/python -m benchmarks.terminal $(ARGS)
-
-bench-board bench-modes bench-recordings bench-routes bench-runner bench-shell: bench-%: dev
 	@scripts/install_test_tools.sh
-	.venv/bin/python -m benchmarks.$* $(ARGS)
+	.venv/bin/python -m benchmarks $(ARGS)
 
 dev: $(UV)
 	@$(SYNC)

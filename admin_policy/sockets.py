@@ -7,13 +7,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from asgiref.sync import sync_to_async
 from channels.db import database_sync_to_async
 from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.contrib.sessions.backends.db import SessionStore
 from django.core.exceptions import DisallowedHost
 from django.core.handlers.asgi import ASGIRequest
-from django.db import OperationalError
+from django.db import OperationalError, connection
 from django.http import HttpRequest
 
 from admin_policy import feed
@@ -31,6 +32,8 @@ SIGNED_OUT, TRY_AGAIN = 4401, 1013
 OPEN_SOCKETS = Seats("open sockets", limit=1000)
 
 Message = dict[str, Any]
+# Opening SQLite costs more than a check does, and its connections never go stale.
+in_database_thread: Any = sync_to_async if connection.vendor == "sqlite" else database_sync_to_async
 
 
 class SignedInConsumer(AsyncWebsocketConsumer):
@@ -114,7 +117,7 @@ class SignedInConsumer(AsyncWebsocketConsumer):
         scheme = self.scope.get("scheme", "ws").replace("ws", "http")
         return ASGIRequest({**self.scope, "method": "GET", "scheme": scheme}, io.BytesIO())
 
-    @database_sync_to_async
+    @in_database_thread
     def _check_credentials(self) -> User | None:
         request = self._request()
         request.session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))

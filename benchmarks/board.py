@@ -1,4 +1,4 @@
-"""How soon a change shows on the board in a browser: `make bench-board`."""
+"""How soon a change shows on the board in a browser: `make bench ARGS=board`."""
 
 import argparse
 import random

@@ -48,12 +48,28 @@ class WebSocket:
                 return message
             self.send(message, opcode=10)
 
+    def answer_pings(self):
+        """For a client that is not being read. Whatever else has come is dropped."""
+        self.send(b"", opcode=9)
+        while self.receive():  # Until the empty pong.
+            pass
+
 
 class Client:
     """`receive` gives terminal bytes, and `consumed` says that they have been drawn."""
 
     def consumed(self, count):
         pass
+
+    def echo(self, key):
+        """Seconds from a key until it is shown."""
+        began = time.perf_counter()
+        self.type(key)
+        while key not in (output := self.receive()):
+            self.consumed(len(output))
+        elapsed = time.perf_counter() - began
+        self.consumed(len(output))
+        return elapsed
 
     def read_until(self, marker, bytes_per_second=None, seconds=None):
         """Returns how many bytes were read before the marker came, or the time ran out."""

@@ -1,4 +1,4 @@
-"""The time from one agent's finish to the next one's start: `python -m benchmarks.modes`.
+"""The time from one agent's finish to the next one's start.
 
 A council works under a cap of one, so that each turn waits for the one before. Its agent is a
 script that prints when it began and ended.
@@ -49,10 +49,14 @@ def rest():
     time.sleep(1)
 
 
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--files", type=int, nargs="+", default=[20, 5000])
     arguments = parser.parse_args()
     for count in arguments.files:
         measure(count, arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Searching many recordings, seeking in a long one, and downloading it: `make bench-recordings`."""
+"""Searching many recordings, seeking in a long one, and downloading it."""
 
 import argparse
 import gzip

@@ -1,4 +1,4 @@
-"""Every page and API route, on a large history and on a tenth of it: `make bench-routes`."""
+"""Every page and API route, on a large history and on a tenth of it."""
 
 import argparse
 import json

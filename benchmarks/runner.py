@@ -1,4 +1,4 @@
-"""Echo through a GitHub Actions runner, beside a sandbox's, in one run: `make bench-runner`."""
+"""Echo through a GitHub Actions runner, beside a sandbox's, in one run."""
 
 import multiprocessing
 import statistics

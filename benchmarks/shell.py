@@ -1,4 +1,4 @@
-"""The CLI's answer times, and echo over SSH beside OpenSSH + tmux: `make bench-shell`."""
+"""The CLI's answer times, and echo over SSH beside OpenSSH + tmux."""
 
 import argparse
 import getpass
@@ -17,6 +17,7 @@ from pathlib import Path
 
 from benchmarks.clients import COLS, ROWS, Client
 from benchmarks.peers import SHELL, find_program
+from benchmarks.targets import judge_ratio
 from benchmarks.terminal import PROMPT, echo
 from tests.support.cli import Program, crabfleet
 from tests.support.programs import free_port, serving
@@ -59,9 +60,7 @@ def openssh(folder, key):
     port, host_key = free_port(), Key(folder / "host-key")
     settings = [f"AuthorizedKeysFile={key.path}.pub", "StrictModes=no", "PidFile=none"]
     settings += [f"ListenAddress=127.0.0.1:{port}", "AuthenticationMethods=publickey"]
-    sshd = shutil.which("sshd") or "/usr/sbin/sshd"
-    if not Path(sshd).exists():
-        sys.exit("The benchmark needs sshd. Install openssh-server.")
+    sshd = shutil.which("sshd", path="/usr/sbin") or find_program("sshd", "openssh")
     if os.geteuid() == 0:
         Path("/run/sshd").mkdir(exist_ok=True)  # Run by root, it insists on this.
     options = ["-De", "-f", "/dev/null", "-h", host_key.path, *(f"-o{each}" for each in settings)]
@@ -101,7 +100,7 @@ def measure_echo(server, repo, cli, folder, rounds):
     }
     for name, (p50, p99) in medians.items():
         print(f"Echo, {name:<20} p50 {p50:6.0f} µs   p99 {p99:6.0f} µs")
-    print(f"Echo p50: {medians[OURS][0] / medians[PEER][0]:.2f} times {PEER} (target: at most 1.5)")
+    judge_ratio("Echo over SSH, p50, µs", medians[OURS][0], medians[PEER][0], "at most", 1.5, PEER)
 
 
 def childrens_cpu():

@@ -1,6 +1,7 @@
-"""Crabfleet's terminal beside ttyd and ttyd + tmux, taking turns in one run: `make bench`."""
+"""Crabfleet's terminal beside ttyd and ttyd + tmux, taking turns in one run."""
 
 import argparse
+import math
 import random
 import statistics
 import string
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from benchmarks.clients import CrabfleetClient
 from benchmarks.peers import Crabfleet, Ttyd
+from benchmarks.targets import judge, judge_ratio, percentile, rounded
 from tests.support.repos import make_repo
 from tests.support.server import Server
 
@@ -20,6 +22,9 @@ SAMPLE_BYTES = 8_000_000
 SAMPLE_REPEATS = 8
 SLOW_VIEWER = 2_000_000
 STALL_SECONDS = 6
+PRINTED_BEFORE_ATTACH = 100e6
+ECHO, ECHO_TAIL, BULK = "Echo p50, µs", "Echo p99, µs", "Bulk output, MB/s"
+INTERRUPT, ATTACH = "Ctrl-C under flood, ms", "Attach after 100 MB, ms"
 
 
 def sample_text(seed):
@@ -43,16 +48,9 @@ def echo(peer, client):
     client.read_until(b"@")
     times = []
     for index in range(KEYSTROKES):
-        key = b"%#"[index % 2 :][:1]
         time.sleep(0.004)
-        began = time.perf_counter()
-        client.type(key)
-        while key not in (output := client.receive()):
-            client.consumed(len(output))
-        times.append((time.perf_counter() - began) * 1e6)
-        client.consumed(len(output))
-    percentiles = statistics.quantiles(times, n=100)
-    return {"Echo p50, µs": percentiles[49], "Echo p99, µs": percentiles[98]}
+        times.append(client.echo(b"%#"[index % 2 :][:1]) * 1e6)
+    return {ECHO: percentile(times, 50), ECHO_TAIL: percentile(times, 99)}
 
 
 def bulk(peer, client):
@@ -61,7 +59,7 @@ def bulk(peer, client):
     began = time.perf_counter()
     client.type(f"cat {' sample.txt' * SAMPLE_REPEATS}; echo FIN''ISHED\r".encode())
     client.read_until(b"FINISHED")
-    return {"Bulk output, MB/s": size / (time.perf_counter() - began)}
+    return {BULK: size / (time.perf_counter() - began)}
 
 
 def interrupt(peer, client):
@@ -71,7 +69,7 @@ def interrupt(peer, client):
     began = time.perf_counter()
     client.type(b"\x03")
     client.read_until(PROMPT, SLOW_VIEWER)
-    return {"Ctrl-C under flood, ms": (time.perf_counter() - began) * 1e3}
+    return {INTERRUPT: (time.perf_counter() - began) * 1e3}
 
 
 def stall(peer, client):
@@ -105,25 +103,28 @@ def stall(peer, client):
 
 
 def attach(peer, client):
-    """From connecting to the whole picture, for a session with full scrollback."""
+    """From connecting until the scrollback and the screen's last line have come."""
     if not isinstance(peer, Crabfleet):
         return {}  # ttyd starts a new shell for each viewer.
-    client.type(b"cat sample.txt; echo FIN''ISHED\r")
+    repeats = math.ceil(PRINTED_BEFORE_ATTACH / peer.sample.stat().st_size)
+    client.type(f"cat {' sample.txt' * repeats}; echo FIN''ISHED\r".encode())
     client.read_until(b"FINISHED")
     began = time.perf_counter()
     second = CrabfleetClient(peer.server, client.session)
     second.read_until(b"FINISHED")
     elapsed = time.perf_counter() - began
     second.close()
-    return {"Attach with full scrollback, ms": elapsed * 1e3}
+    return {ATTACH: elapsed * 1e3}
 
 
-MEASURES = {measure.__name__: measure for measure in (echo, bulk, interrupt, stall, attach)}
-# Each target is a row, the peer that it is judged against, and a bound on our ratio to that peer.
+MEASURES = {measure.__name__: measure for measure in (echo, bulk, interrupt, attach, stall)}
+# Each target is a row, a bound on our ratio to a peer, and that peer.
 TARGETS = [
-    ("Echo p50, µs", "ttyd + tmux", "at most 1.3"),
-    ("Bulk output, MB/s", "ttyd", "at least 0.75"),
-    ("Ctrl-C under flood, ms", "ttyd", "at most 0.1"),
+    (ECHO, "at most", 1, "ttyd + tmux"),
+    (ECHO, "at most", 2, "ttyd"),
+    (BULK, "at least", 0.9, "ttyd"),
+    (BULK, "at least", 1, "ttyd + tmux"),
+    (INTERRUPT, "at most", 1 / 25, "ttyd"),
 ]
 
 
@@ -134,20 +135,21 @@ def report(results, names):
     }
     print(f"| Median | {' | '.join(names)} |\n|---|{'---:|' * len(names)}")
     for row, values in medians.items():
-        cells = (f"{values[name]:,.1f}" if name in values else "" for name in names)
+        cells = (rounded(values[name]) if name in values else "" for name in names)
         print(f"| {row} | {' | '.join(cells)} |")
     print()
-    for row, peer, bound in TARGETS:
+    for row, comparison, bound, peer in TARGETS:
         if row in medians:
-            ratio = medians[row]["Crabfleet"] / medians[row][peer]
-            print(f"{row}: {ratio:.3f} times {peer} (target: {bound})")
+            judge_ratio(row, medians[row]["Crabfleet"], medians[row][peer], comparison, bound, peer)
+    if ATTACH in medians:
+        judge("Attach after 100 MB", medians[ATTACH]["Crabfleet"], "under", 100, " ms")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seed", type=int, default=1, help="for the sample text")
-    parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES))
+    parser.add_argument("--only", nargs="+", choices=MEASURES, default=list(MEASURES)[:-1])
     options = parser.parse_args()
     results = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch)) as server:

@@ -8,13 +8,16 @@ import argparse
 import asyncio
 import gc
 import resource
+import sys
 import time
+from collections.abc import Callable, Sized
 from functools import partial
 from http import HTTPStatus
 from typing import Any
 
 from daphne.server import Server  # isort: skip. It installs the reactor, so it comes first.
 from daphne.ws_protocol import WebSocketProtocol
+from twisted.internet import asyncioreactor
 
 from admin_policy.datadir import DataDir
 from crabfleet import binary_frames
@@ -28,6 +31,8 @@ MAX_UNREAD_MESSAGES = 64
 MAX_UNREAD_BYTES = MAX_FRAME
 # Above the protocol's own limit, so that a frame just past it earns the protocol's own error.
 MAX_MESSAGE = 2 * MAX_FRAME
+# After each system call, the loop waits this long for a thread that is drawing a page to yield.
+SWITCH_SECONDS = 0.0002
 # Small messages that follow each other this closely share one system call.
 SMALL_MESSAGE, BURST_SECONDS = 32 * 1024, 10e-6
 MAX_OPEN_FILES = 65536
@@ -36,11 +41,20 @@ MAX_OPEN_FILES = 65536
 class Inbox(asyncio.Queue[dict[str, Any]]):
     """Messages that the application has yet to take. While it is full, the socket is not read."""
 
-    def __init__(self, transport: Any) -> None:
+    _getters: Sized
+
+    def __init__(self, transport: Any, shortcuts: dict[str, Callable[[bytes], bool]]) -> None:
         super().__init__()
+        self._shortcuts = shortcuts
         self._transport = transport
         self._bytes = 0
         self._paused = False
+
+    def put_nowait(self, item: dict[str, Any]) -> None:
+        """An application that is waiting may take a message at once, and not be woken."""
+        take = self._shortcuts.get("receive")
+        if not (take and self._getters and "bytes" in item and take(item["bytes"])):
+            super().put_nowait(item)
 
     def _put(self, item: dict[str, Any]) -> None:
         super()._put(item)
@@ -113,6 +127,12 @@ class StreamProtocol(WebSocketProtocol):
 
     def _is_in_frame(self) -> bool:
         return bool(self.data or self.current_frame)
+
+    def send_now(self, content: bytes) -> bool:
+        if can_send := self.state == self.STATE_OPEN and self.writable.is_set():
+            self._burst_until = 0  # A keeper has gathered its output already.
+            self.serverSend(content, binary=True)
+        return bool(can_send)
 
     def serverSend(self, content: Any, binary: bool = False) -> None:
         """Write at once if nothing is queued. Twisted would first ask the kernel whether it may."""
@@ -187,8 +207,10 @@ class StreamServer(Server):
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
         if scope["type"] != "websocket":
             return super().create_application(protocol, scope)
-        scope |= {"asgi": {"version": "3.0"}, "extensions": {"websocket.http.response": {}}}
-        inbox = Inbox(protocol.transport)
+        shortcuts = {"send": protocol.send_now}  # The application may add a "receive".
+        extensions = {"websocket.http.response": {}, "crabfleet.shortcuts": shortcuts}
+        scope |= {"asgi": {"version": "3.0"}, "extensions": extensions}
+        inbox = Inbox(protocol.transport, shortcuts)
 
         async def send(message: dict[str, Any]) -> None:
             protocol.handle_reply(message)
@@ -207,6 +229,9 @@ def main() -> None:
     parser.add_argument("--listener", help="the descriptor of the public port")
     parser.add_argument("--for-host", action="store_true", help="also serve this machine's host")
     options = parser.parse_args()
+    # Twisted would build a context for its old log around every read, and nothing uses it.
+    vars(asyncioreactor)["callWithLogger"] = lambda _, call, *arguments: call(*arguments)
+    sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # Otherwise every full collection walks all of Django, and stalls each terminal.
     endpoints = [f"fd:fileno={options.listener}"] if options.listener else []
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # The usual 1,024 is too few.

@@ -1,7 +1,9 @@
 """The terminal socket: any number of sessions over one WebSocket."""
 
 import asyncio
+import time
 from contextlib import suppress
+from functools import partial
 
 from channels.db import database_sync_to_async
 from django.http import HttpRequest
@@ -14,6 +16,7 @@ from admin_policy.signin.identity import NotSignedIn
 from admin_policy.signin.programs import FINGERPRINT_HEADER, identify_by_ssh_key
 from admin_policy.sockets import SignedInConsumer
 from relays import keepers
+from relays.shared_link import link_to
 from relays.subscription import ABNORMAL_CLOSE, NORMAL_CLOSE, Rights, Subscription, clamped_size
 from sessions import actions
 from sessions.access import Access, access_by_link, access_terminal
@@ -55,6 +58,10 @@ class TerminalConsumer(SignedInConsumer):
     async def connect(self) -> None:
         self._subscriptions: dict[str, tuple[Subscription, asyncio.Task[None]]] = {}
         self._subscribing = Rate("subscriptions", per_second=20, burst=4 * MAX_SUBSCRIPTIONS)
+        # Our own server can skip the queues and tasks of ASGI, while nothing is waiting in them.
+        shortcuts = self.scope.get("extensions", {}).get("crabfleet.shortcuts", {})
+        shortcuts["receive"] = self._receive_now
+        self._send_now = shortcuts.get("send", lambda frame: False)
         await self.accept()
         await self._send(WELCOME)
 
@@ -97,9 +104,24 @@ class TerminalConsumer(SignedInConsumer):
                 subscription.event("closed", code=NORMAL_CLOSE, reason="stopped by client")
             )
 
+    def _receive_now(self, message: bytes) -> bool:
+        """Takes a key or an acknowledgement. Whatever it declines goes to `receive`."""
+        try:
+            kind, key, payload = frames.decode(message)
+            subscription, _ = self._subscriptions[key]
+        except (frames.InvalidFrame, KeyError):
+            return False
+        if not subscription.is_open:
+            return False
+        if kind is Type.ACK:
+            subscription.acknowledge(payload)
+            return True
+        return kind is Type.INPUT and subscription.type_now(payload)
+
     async def changed(self, topics: set[str]) -> None:
         for subscription, _ in list(self._subscriptions.values()):
-            if subscription.is_open and (feed.ACCESS in topics or subscription.topic in topics):
+            is_due = feed.ACCESS in topics and time.monotonic() > subscription.trusted_until
+            if subscription.is_open and (is_due or subscription.topic in topics):
                 await self._recheck(subscription)
 
     async def signed_out(self) -> None:
@@ -116,8 +138,13 @@ class TerminalConsumer(SignedInConsumer):
         controls = (level or Access.NONE) >= Access.CONTROL
         can_input = session.takes_input and (controls or session.is_embedded)
         sender = self.user.display_name if self.user and session.multiplayer else ""
+        owns = self.user and level and self.user.pk == session.owner_id and not self.user.agent_of
         return session, Rights(
-            can_input, is_guest=level is None, sender=sender, can_resize=controls
+            can_input,
+            is_guest=level is None,
+            sender=sender,
+            can_resize=controls,
+            can_expire=not owns,
         )
 
     async def _subscribe(self, key: str, payload: bytes) -> None:
@@ -135,7 +162,7 @@ class TerminalConsumer(SignedInConsumer):
         elif len(self._subscriptions) >= MAX_SUBSCRIPTIONS:
             await self._error(key, f"a socket carries at most {MAX_SUBSCRIPTIONS} sessions")
         else:
-            subscription = Subscription(key, flags, self._send)
+            subscription = Subscription(key, flags, self._send, self._send_now)
             size = clamped_size(*((cols, rows) if cols else DEFAULT_SIZE))
             task = asyncio.create_task(self._follow(subscription, size))
             self._subscriptions[key] = subscription, task
@@ -174,9 +201,10 @@ class TerminalConsumer(SignedInConsumer):
                 await self._detach(session.key, ABNORMAL_CLOSE)
                 raise
         await database_sync_to_async(actions.mark_attached)(session, actor=self.user)
-        streams = await keepers.open_keeper(session.key, "viewers", patience)
+        dial = partial(keepers.open_keeper, session.key, "viewers", patience)
+        shared = await link_to(subscription.key, dial)
         name = f"{self.user.display_name}\n{self.user.actor}" if self.user else ""
-        subscription.connect(*streams, size if subscription.can_resize else b"", name)
+        subscription.connect(shared, size if subscription.can_resize else b"", name)
 
     async def _once_started(self, key: str) -> tuple[Session, Rights]:
         """A client may subscribe as soon as it has made a session, so a start is waited for."""

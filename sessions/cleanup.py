@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from admin_policy.audit import record_audit
 from admin_policy.errors import BadInput, Unavailable
-from admin_policy.models import Policy, User
+from admin_policy.models import Policy, Repo, User
 from sessions import archive, copies, recordings
 from sessions.access import Access, access_level
 from sessions.actions import announce
@@ -44,7 +44,8 @@ def apply_retention(needed: QuerySet[Any, Any], spare: QuerySet[Any, Any]) -> No
     discard_workspaces()
     # A long session marks its cache only when it starts.
     running = Session.objects.unfinished().values_list("created_at", flat=True)
-    prune = PruneCaches(unused_since=min([cutoff, *running]).timestamp())
+    in_use = [str(pk) for pk in Repo.objects.filter(enabled=True).values_list("pk", flat=True)]
+    prune = PruneCaches(unused_since=min([cutoff, *running]).timestamp(), mirrors_in_use=in_use)
     for machine in Machine.objects.all():
         with suppress(Unavailable):
             call_host(prune, machine)

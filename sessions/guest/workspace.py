@@ -13,11 +13,13 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from .combining import combine
 from .furnish import point_origin
 from .git import GIT, attempt, exists, git, output_of, succeeds
+from .prepared import adopt, move_in_repository
 
 RESULT_REF = "refs/crabfleet/result"
 LARGE_FILES_REF = "refs/crabfleet/large-files"
@@ -25,15 +27,22 @@ GITLINK = "160000"
 
 
 def checkout(mirror: str, base_branch: str, base_commit: str, branch: str, origin: str) -> None:
-    for leftover in Path().iterdir():  # From a checkout that was cut short.
+    os.environ["GIT_LFS_SKIP_SMUDGE"] = "1"  # This sandbox has no gateway; the next one has.
+    switch = ["-c", "checkout.workers=0", "checkout", "-q", "--force", "-B", branch, base_commit]
+    if not (adopt(partial(clone, mirror, base_branch), base_commit) and succeeds(*switch)):
+        remove_leftovers()
+        clone(mirror, base_branch, ".")
+        git(*switch)
+    point_origin(mirror, origin)  # A read-only sandbox could not do it later.
+
+
+def remove_leftovers() -> None:
+    """Of a checkout that was cut short, or a prepared one that is of no use."""
+    for leftover in Path().iterdir():
         if leftover.is_dir() and not leftover.is_symlink():
             shutil.rmtree(leftover)
         else:
             leftover.unlink()
-    clone(mirror, base_branch, ".")
-    os.environ["GIT_LFS_SKIP_SMUDGE"] = "1"  # This sandbox has no gateway; the next one has.
-    git("-c", "checkout.workers=0", "checkout", "--quiet", "--force", "-B", branch, base_commit)
-    point_origin(mirror, origin)  # A read-only sandbox could not do it later.
 
 
 def clone(mirror: str, base_branch: str, target: str) -> None:
@@ -75,8 +84,10 @@ class Saver:
         git("update-ref", previous, commit)
         git("symbolic-ref", "HEAD", previous)
         git("update-ref", RESULT_REF, commit)
-        for operation in ("merge", "cherry-pick", "revert", "am"):
+        for operation in ("merge", "cherry-pick", "revert"):
             succeeds(operation, "--quit")
+        if Path(".git/rebase-apply").exists():  # Only then, since it first looks at every file.
+            succeeds("am", "--quit")
         self.mention_what_is_left_out()
 
         stash = ["refs/stash"] if exists("refs/stash") else []
@@ -116,9 +127,7 @@ class Saver:
         """The agent removed or broke .git, but its files can still be saved."""
         if os.path.lexists(".git"):
             shutil.move(".git", tempfile.mkdtemp(prefix="broken-git-", dir=Path.home()))
-        with tempfile.TemporaryDirectory() as fresh:
-            clone(self.mirror, self.base_branch, fresh)
-            shutil.move(Path(fresh, ".git"), ".git")
+        move_in_repository(partial(clone, self.mirror, self.base_branch))
         git("reset", "--quiet", self.base_commit)
 
     def abandon_rebase(self) -> None:

@@ -11,6 +11,7 @@ from sessions.host import mirrors
 from sessions.host.gateway.certificates import Authority
 from sessions.host.gateway.proxy import Gateway
 from sessions.host.paths import HostFiles
+from sessions.host.prepared_checkouts import PreparedCheckouts
 from sessions.host.probe import find_bubblewrap
 from sessions.host.web import Web
 
@@ -25,6 +26,7 @@ class Machine:
         self.web = Web(self.files)
         self.authority = Authority(self.files.certificate_authority)
         self.gateway = Gateway(self.authority)
+        self.prepared = PreparedCheckouts(self.files)
         self._bwrap: Path | None = None
         self._mirror_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 

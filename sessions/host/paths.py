@@ -92,6 +92,10 @@ class HostFiles:
     def caches(self) -> Path:
         return self.data.folder("caches")
 
+    @property
+    def prepared(self) -> Path:
+        return self.data.folder("prepared")
+
     def mirror(self, name: str) -> Path:
         return self.data.folder("mirrors") / f"{name}.git"
 

@@ -24,7 +24,8 @@ async def prepare(machine: Machine, order: Order) -> None:
         await asyncio.to_thread(require_podman, bwrap)
     job = order.job
     mirror = machine.files.mirror(job.mirror)
-    checked_out = WorkspaceFiles(machine.data, job.workspace).base_commit
+    workspace = WorkspaceFiles(machine.data, job.workspace)
+    checked_out = workspace.base_commit
     branch, commit = job.base_branch, ""
     try:
         branches = await machine.refresh_mirror(job.mirror, order.remote, job.start_ref)
@@ -45,6 +46,9 @@ async def prepare(machine: Machine, order: Order) -> None:
         # The order depends on CRABBOX.md, so web hears of it as it is now, and is asked again.
         await machine.web.report(Report(session_id=job.session_id, workflow=workflow))
         order = await machine.web.order(job.session_id) or order
+        if not checked_out.exists():
+            machine.prepared.claim(job.mirror, workspace.checkout)
+            machine.prepared.replenish_soon(bwrap, job.mirror, branches.tips[default])
     base_commit = checked_out.read_text() if checked_out.exists() else job.base_commit or commit
     sandbox = Sandbox(machine.data, replace(order.job, base_branch=branch, base_commit=base_commit))
     with_lfs = bool(shutil.which("git-lfs", path=SYSTEM_PATH))

@@ -123,6 +123,7 @@ class Host:
                 os.utime(SessionFiles(machine.data, call.session_id).door)  # For the watchdog.
             case PruneCaches():
                 await asyncio.to_thread(removal.prune_caches, machine.data, call.unused_since)
+                await machine.prepared.prune(call.mirrors_in_use)
             case Discard():
                 await asyncio.to_thread(removal.discard_workspace, machine.data, call)
             case HandInCopy():

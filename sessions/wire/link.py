@@ -1,4 +1,4 @@
-"""The link between one viewer and a keeper: a type byte, a length, and a payload.
+"""The link between viewers and a keeper: a type byte, a length, and a payload.
 
 A keeper outlives upgrades, so both ends ignore types that they do not know, and a change
 that an older keeper cannot ignore needs a new VERSION.
@@ -38,6 +38,13 @@ UNKNOWN: Final = 17  # In place of ACCEPTED or REJECTED: why nobody can say.
 EVENT: Final = 18  # JSON, for the client as it is.
 DROPPED: Final = 19  # The far end closed, though the session goes on: its code, and its reason.
 
+# Several viewers can share a connection, each in a seat. Until SEATS is sent, all is the first's.
+SHARE: Final = 21  # Asks whether they may. A keeper that knows this type says it back.
+SEATS: Final = 22  # Whom the messages after it are from, or for. Output may be for many.
+LEAVE: Final = 23  # This viewer has gone.
+SEAT = Struct("<Q")
+FIRST_SEAT: Final = SEAT.pack(0)
+
 # Web speaks for a runner in the same types, the other way round, and OPEN carries its generation.
 REPLACED: Final = "runner replaced"
 ACK_TIMED_OUT: Final = "input acknowledgement timed out"
@@ -49,6 +56,10 @@ DRY_SECONDS, LAST_WORDS_SECONDS = 1, 10
 
 def pack(kind: int, payload: bytes = b"") -> bytes:
     return HEAD.pack(kind, len(payload)) + payload
+
+
+def seats_in(payload: bytes) -> list[bytes]:
+    return [payload[at : at + SEAT.size] for at in range(0, len(payload), SEAT.size)]
 
 
 def event(**fields: object) -> bytes:

@@ -290,6 +290,7 @@ class Discard(BaseModel):
 class PruneCaches(BaseModel):
     kind: Literal["prune_caches"] = "prune_caches"
     unused_since: float
+    mirrors_in_use: list[str] | None = None
 
 
 class CheckSandbox(BaseModel):

@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 
 from admin_policy.datadir import DataDir
+from sessions.host.keeper.connection import Connection
 from sessions.host.keeper.keeper import keep
 from sessions.host.keeper.stage import Stage
-from sessions.host.keeper.viewer import Viewer
 from sessions.host.paths import SessionFiles, read_message
 from sessions.host.sandbox import Sandbox
 from sessions.wire.job import Job
@@ -35,7 +35,7 @@ async def main(
         relay = Relay(files, job)
         hub, line, work = relay.hub, relay.control, relay.keep()
     await asyncio.get_running_loop().create_unix_server(
-        lambda: Viewer(hub), sock=socket.socket(fileno=int(viewers)), backlog=1024
+        lambda: Connection(hub), sock=socket.socket(fileno=int(viewers)), backlog=1024
     )
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(line.serve(socket.socket(fileno=int(control))))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
+from sessions.host.keeper.ticks import next_tick
 from sessions.host.paths import SessionFiles, read_message
 from sessions.wire import packets
 from sessions.wire.job import Status, Steering
@@ -74,7 +75,7 @@ class Control:
     async def _keep_announcing(self) -> None:
         unchanged_for = 0
         while True:
-            await asyncio.sleep(LOOK_SECONDS)
+            await next_tick(LOOK_SECONDS)
             unchanged_for += LOOK_SECONDS
             if unchanged_for >= HEARTBEAT_SECONDS or self._status() != self._last_sent:
                 unchanged_for = 0

@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections import defaultdict
 
 from sessions.host.keeper.activity import ActivityWatch
+from sessions.host.keeper.connection import Connection
 from sessions.host.keeper.courier import Courier
 from sessions.host.keeper.dialogue import Dialogue
 from sessions.host.keeper.presence import Presence
@@ -78,8 +80,12 @@ class Hub:
         output = self.screen.feed(output)
         if output:
             message = link.pack(link.OUTPUT, output)
+            audiences: defaultdict[Connection, bytes] = defaultdict(bytes)
             for viewer in self._viewers:
-                viewer.show(message, len(output))
+                if viewer.takes(len(output)):
+                    audiences[viewer.connection] += viewer.seat
+            for connection, seats in audiences.items():
+                connection.send(seats, message)
             self.recorder.note_output(output)
         self.activity.last_output_at = time.monotonic()
         self.pace()

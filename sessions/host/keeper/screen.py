@@ -29,6 +29,7 @@ class Screen:
         """`answer` takes the replies to a program's queries, such as the cursor's position."""
         self._answer = answer
         self._replies: list[bytes] = []
+        self._last_line: str | None = None
         self._in_ground = ffi.new("bool*", True)
         self._terminal = terminal = Terminal(*DEFAULT_SIZE, fg=FOREGROUND, bg=BACKGROUND)
         terminal.on_reply(self._replies.append)
@@ -70,13 +71,14 @@ class Screen:
 
     def resize(self, cols: int, rows: int) -> None:
         self._terminal.resize(cols, rows)
+        self._last_line = None
 
     def feed(self, output: bytes) -> bytes:
         """Take in output, and return it without the queries that have been answered here.
 
         Passed on, each would be answered again by every viewer's terminal.
         """
-        terminal = self._terminal
+        terminal, self._last_line = self._terminal, None
         head = b""
         if not self._in_ground[0]:
             used = terminal.feed_until_ground(output)
@@ -109,10 +111,13 @@ class Screen:
 
     def last_line(self) -> str:
         """The latest line of output, which is above the cursor: its own line is a prompt."""
-        lines = self.visible_text().split("\n")
-        row = self._terminal.cursor[1]
-        candidates = [*reversed(lines[:row]), *lines[row:]]
-        return one_line(next((line for line in candidates if re.search(r"\w", line)), ""), 200)
+        if self._last_line is None:
+            lines = self.visible_text().split("\n")
+            row = self._terminal.cursor[1]
+            candidates = [*reversed(lines[:row]), *lines[row:]]
+            latest = next((line for line in candidates if re.search(r"\w", line)), "")
+            self._last_line = one_line(latest, 200)
+        return self._last_line
 
     def modes_off(self) -> bytes:
         """Output that undoes what a full-screen program leaves on when it is killed."""

@@ -1,10 +1,10 @@
-"""One viewer's connection to a keeper, and how far behind it is."""
+"""One viewer of a keeper's terminal: what it asks for, and how far behind it is."""
 
 import asyncio
 import json
 import re
 from collections import deque
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from sessions.host.keeper.courier import CHANGED_HANDS
 from sessions.host.keeper.source import NOT_TAKING_INPUT, Receipt, Undelivered
@@ -12,6 +12,7 @@ from sessions.wire import link
 from sessions.wire.frames import COUNT, SIZE
 
 if TYPE_CHECKING:
+    from sessions.host.keeper.connection import Connection
     from sessions.host.keeper.hub import Hub
 
 # Output waits while even the fastest viewer has this much left to draw. It bounds how long
@@ -20,8 +21,6 @@ WINDOW = 128 * 1024
 # A viewer this far behind skips the rest, and gets a snapshot once it has caught up.
 MAX_BEHIND = 1024 * 1024
 SNAPSHOT_PIECE = 256 * 1024
-# An echo usually follows within this time, and then one write carries it and the receipt.
-RECEIPT_DELAY = 0.002
 NOT_TYPING = (b"\x1b[I", b"\x1b[O", b"\x1b[<", b"\x1b[M")  # Focus and mouse reports.
 MESSAGES = (link.MESSAGE, link.DRAFT)
 INPUTS = (link.INPUT, link.SUBMIT, *MESSAGES)
@@ -29,19 +28,13 @@ SCRIPTED_LINE = re.compile(rb"[^\x00-\x20][^\x00-\x08\x0b-\x1f]*\n")
 FULL_RESET = b"\x18\x1bc\x1b[3J"
 
 
-class Viewer(asyncio.BufferedProtocol):
-    _transport: asyncio.Transport
-    _inbound = memoryview(bytearray(64 * 1024))  # Shared: each read is used up before the next.
-
-    def __init__(self, hub: "Hub") -> None:
-        self._hub = hub
-        self._decoder = link.Decoder()
+class Viewer:
+    def __init__(self, hub: "Hub", connection: "Connection", seat: bytes) -> None:
+        self._hub, self.connection, self.seat = hub, connection, seat
         self._name = ""
         self._undrawn = 0
         self._allowance = MAX_BEHIND
-        self._skipping = False
-        self._receipts = b""
-        self._receipt_timer: asyncio.TimerHandle | None = None
+        self._skipping = self._is_closed = False
         self._held: deque[tuple[int, bytes, str]] = deque()
         self.sets_pace = True
 
@@ -49,38 +42,34 @@ class Viewer(asyncio.BufferedProtocol):
     def has_room(self) -> bool:
         return self._undrawn < WINDOW
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-
-    def connection_lost(self, exc: Exception | None) -> None:
+    def leave(self) -> None:
+        self._is_closed = True
         self._hub.leave(self)
         self._hub.presence.leave(self.tell)
 
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._inbound
-
-    def buffer_updated(self, nbytes: int) -> None:
-        for kind, payload in self._decoder.feed(self._inbound[:nbytes]):
-            if kind in INPUTS:
-                if self._held or kind in MESSAGES or self._is_message(payload):
-                    self._hold(kind, payload)
-                else:
-                    self._type(kind, payload, self._give_receipt)
-            elif kind == link.REACH:
+    def hear(self, kind: int, payload: bytes) -> None:
+        if self._is_closed:
+            return
+        if kind in INPUTS:
+            if self._held or kind in MESSAGES or self._is_message(payload):
                 self._hold(kind, payload)
-            elif kind == link.ACK:
-                self._acknowledge(COUNT.unpack(payload)[0])
-            elif kind == link.RESIZE:
-                self._hub.resize(*SIZE.unpack(payload))
-            elif kind == link.NAME:
-                self._name = payload.decode()
-                self._hub.presence.arrive(self.tell, self._name)
-            elif kind == link.OPEN:
-                self._open(payload[0], payload[1:])
-            elif kind == link.READ:
-                screen = self._hub.screen.flowing_text().decode(errors="replace")
-                parts = {"screen": screen, "dialogue": self._hub.dialogue.text()}
-                self._send(link.pack(link.TRANSCRIPT, json.dumps(parts).encode()))
+            else:
+                self._type(kind, payload, self._give_receipt)
+        elif kind == link.REACH:
+            self._hold(kind, payload)
+        elif kind == link.ACK:
+            self._acknowledge(COUNT.unpack(payload)[0])
+        elif kind == link.RESIZE:
+            self._hub.resize(*SIZE.unpack(payload))
+        elif kind == link.NAME:
+            self._name = payload.decode()
+            self._hub.presence.arrive(self.tell, self._name)
+        elif kind == link.OPEN:
+            self._open(payload[0], payload[1:])
+        elif kind == link.READ:
+            screen = self._hub.screen.flowing_text().decode(errors="replace")
+            parts = {"screen": screen, "dialogue": self._hub.dialogue.text()}
+            self._send(link.pack(link.TRANSCRIPT, json.dumps(parts).encode()))
 
     def _type(self, kind: int, payload: bytes, done: Receipt) -> None:
         keys = payload if kind == link.INPUT else self._hub.screen.keys_to_submit(payload)
@@ -121,13 +110,14 @@ class Viewer(asyncio.BufferedProtocol):
             await hub.courier.deliver(text, enter=kind != link.DRAFT)
         self._give_receipt(True)
 
-    def show(self, message: bytes, length: int) -> None:
-        """Send a packed OUTPUT message of `length` terminal bytes, unless too far behind."""
+    def takes(self, length: int) -> bool:
+        """Whether to send it this much output, which it then owes an acknowledgement."""
         if self._undrawn > self._allowance:
             self._skipping, self.sets_pace = True, False
-        if not self._skipping:
-            self._undrawn += length
-            self._send(message)
+        if self._skipping or self._is_closed:
+            return False
+        self._undrawn += length
+        return True
 
     def show_size(self) -> None:
         if not self._skipping:
@@ -141,7 +131,8 @@ class Viewer(asyncio.BufferedProtocol):
         self._allowance = MAX_BEHIND + len(picture)
         for start in range(0, len(picture), SNAPSHOT_PIECE):
             piece = picture[start : start + SNAPSHOT_PIECE]
-            self.show(link.pack(link.OUTPUT, piece), len(piece))
+            if self.takes(len(piece)):
+                self._send(link.pack(link.OUTPUT, piece))
 
     def close(self, reason: str, code: int = 0) -> None:
         """With a code, it is the far end that closed."""
@@ -149,8 +140,10 @@ class Viewer(asyncio.BufferedProtocol):
             self._skipping, self._undrawn = False, 0
             self.redraw()
         kind, head = (link.DROPPED, COUNT.pack(code)) if code else (link.CLOSED, b"")
+        self.connection.flush()
         self._send(link.pack(kind, head + reason.encode()))
-        self._transport.close()
+        self._is_closed, self.sets_pace = True, False
+        self.connection.hang_up()
 
     def _open(self, version: int, size: bytes) -> None:
         if version != link.VERSION:
@@ -171,20 +164,15 @@ class Viewer(asyncio.BufferedProtocol):
         self._hub.pace()
 
     def tell(self, news: bytes) -> None:
-        if self._transport.get_write_buffer_size() < MAX_BEHIND:
+        if not self.connection.is_clogged:
             self._send(news)
 
     def _give_receipt(self, delivered: bool | None, why: str = NOT_TAKING_INPUT, /) -> None:
         failure = link.UNKNOWN if delivered is None else link.REJECTED
-        self._receipts += (
-            link.pack(link.ACCEPTED) if delivered else link.pack(failure, why.encode())
-        )
-        if self._receipt_timer is None:
-            self._receipt_timer = asyncio.get_running_loop().call_later(RECEIPT_DELAY, self._send)
+        receipt = link.pack(link.ACCEPTED) if delivered else link.pack(failure, why.encode())
+        if not self._is_closed:
+            self.connection.send_receipt(self.seat, receipt)
 
-    def _send(self, message: bytes = b"") -> None:
-        if not self._transport.is_closing():
-            self._transport.write(message + self._receipts)
-        if self._receipt_timer:
-            self._receipt_timer.cancel()
-            self._receipts, self._receipt_timer = b"", None
+    def _send(self, message: bytes) -> None:
+        if not self._is_closed:
+            self.connection.send(self.seat, message)

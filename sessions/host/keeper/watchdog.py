@@ -2,8 +2,9 @@
 
 import asyncio
 import math
+import os
 import random
-import shutil
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,12 +12,19 @@ from contextlib import suppress
 from sessions.host.keeper.activity import ActivityWatch
 from sessions.host.keeper.gauges import Gauges, disk_mb
 from sessions.host.keeper.sandboxed import SandboxError
+from sessions.host.keeper.ticks import next_tick
 from sessions.host.sandbox import Sandbox
 from sessions.wire.job import Breached
 from sessions.wire.places import GATEWAY_PORT
 
 POLL_SECONDS = 0.5
 DISK_SECONDS = 30
+# A sandbox in which nothing has stirred for a while is measured seldom. In between, each tick
+# only asks whether the machine's free memory or disk has fallen.
+RESTING_AFTER, RESTING_TICK, RESTING_POLL, RESTING_DISK = 5, 1, 10, 600
+NOTICEABLE_MB = 100
+ENDING_SECONDS = 90
+AVAILABLE_KB = re.compile(rb"MemAvailable:\s+(\d+)")
 BUSY_SHARE = 0.1  # Of one core.
 WARNING_SECONDS = 15 * 60
 MAX_PORTS = 20
@@ -37,7 +45,8 @@ class Watchdog:
         self._folders = list(sandbox.writable.values())
         self._door, self._door_touched = sandbox.session.door, 0
         self._extended = 0
-        self._began_at = self._busy_at = time.monotonic()
+        self._began_at = self._busy_at = self._ran_at = time.monotonic()
+        self._meminfo = os.open("/proc/meminfo", os.O_RDONLY)
         self._disk_allowed = 0
         self.memory_mb = self.processes = self.disk_mb = 0
         self.expires_at, self.expiring = 0, False
@@ -53,14 +62,17 @@ class Watchdog:
 
     async def _poll(self, gauges: Gauges) -> Breach:
         job, cpu_before, processes_before = self._job, 0.0, 0
+        self._ran_at = time.monotonic()
         while True:
-            await asyncio.sleep(POLL_SECONDS)
+            elapsed = await self._until_worth_measuring()
             memory, self.processes, cpu = await asyncio.to_thread(gauges.read, job.memory_mb)
             self.memory_mb = int(float(f"{memory:.2g}"))  # Each change is reported.
-            if cpu - cpu_before > BUSY_SHARE * POLL_SECONDS:
+            if cpu - cpu_before > BUSY_SHARE * elapsed:
                 self._busy_at = time.monotonic()
+            if has_run := (cpu, self.processes) != (cpu_before, processes_before):
+                self._ran_at = time.monotonic()
             # The kernel walks a large table for this, so an idle sandbox is seldom asked.
-            if (cpu, self.processes) != (cpu_before, processes_before) or random.random() < 0.1:
+            if has_run or random.random() < 0.1:
                 ports = await asyncio.to_thread(gauges.listening_ports)
                 self.ports = [port for port in ports if port != GATEWAY_PORT][:MAX_PORTS]
             cpu_before, processes_before = cpu, self.processes
@@ -72,6 +84,35 @@ class Watchdog:
             self._note_desktop_use()
             if breach := self._check_clocks():
                 return breach
+
+    async def _until_worth_measuring(self) -> float:
+        """Returns how long that took."""
+        began, available = time.monotonic(), self._available_mb()
+        while True:
+            await self._tick()
+            elapsed = time.monotonic() - began
+            if (
+                not self._is_resting()
+                or elapsed >= RESTING_POLL
+                or self._extensions() != self._extended
+                or available - self._available_mb() > NOTICEABLE_MB
+            ):
+                return max(elapsed, POLL_SECONDS)
+
+    async def _tick(self) -> None:
+        await next_tick(RESTING_TICK if self._is_resting() else POLL_SECONDS)
+
+    def _is_resting(self) -> bool:
+        """Never when its time is about to run out."""
+        is_due = self.expires_at - time.time() < ENDING_SECONDS
+        return time.monotonic() - self._stirred_at() > RESTING_AFTER and not is_due
+
+    def _stirred_at(self) -> float:
+        return max(self._ran_at, self._activity.last_output_at, self._activity.last_input_at)
+
+    def _available_mb(self) -> int:
+        found = AVAILABLE_KB.search(os.pread(self._meminfo, 256, 0))
+        return int(found[1]) // 1024 if found else 0
 
     def _note_desktop_use(self) -> None:
         """A desktop's input does not pass this keeper, so its bridge touches the door instead."""
@@ -116,9 +157,12 @@ class Watchdog:
             # Walking a large tree is slow, so the file system's free space says when to hurry.
             due = began + max(DISK_SECONDS, (time.monotonic() - began) * 20)
             room = self._disk_allowed - self.disk_mb
-            await asyncio.sleep(POLL_SECONDS)
-            while time.monotonic() < due and free - self._free_mb() <= room:
-                await asyncio.sleep(POLL_SECONDS)
+            await self._tick()
+            while free - self._free_mb() <= room and time.monotonic() < (
+                due if self._stirred_at() > began else due + RESTING_DISK
+            ):
+                await self._tick()
 
     def _free_mb(self) -> int:
-        return shutil.disk_usage(self._folders[0]).free // MB
+        usage = os.statvfs(self._folders[0])
+        return usage.f_bavail * usage.f_frsize // MB
