@@ -9,6 +9,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks.board import report
+from benchmarks.targets import judge, percentile
 from tests.support.browser import expect_terminal, launch
 from tests.support.repos import make_repo
 from tests.support.server import Server
@@ -23,6 +24,7 @@ LOADS = {
     "flooding": f"yes {LINE}",
 }
 SETTLING_MS = 2000
+SMOOTH_MS = 100
 # From the key's own time stamp to the end of the frame that draws its echo.
 TIME_ECHO = """({ terminal }) => {
   window.painted = new Promise((resolve) => {
@@ -56,6 +58,7 @@ def report_traffic(name, page, sessions, seconds):
     after = output_received(page)
     received = sum(after.get(each, 0) - before.get(each, 0) for each in sessions)
     print(f"  {name:<24} {len(sessions):2} tiles {received / seconds:12,.0f} bytes/s")
+    return received
 
 
 def measure(load, options, server, repo, browser):
@@ -83,13 +86,18 @@ def measure(load, options, server, repo, browser):
                     terminal.receive()
         page.wait_for_timeout(SETTLING_MS)
         chance = random.Random(options.seed)
-        report("key to painted echo", [echo_time(page, tile, chance) for _ in range(options.keys)])
+        times = [echo_time(page, tile, chance) for _ in range(options.keys)]
+        report("key to painted echo", times)
+        if load == "busy":
+            work = f"Key to painted echo beside {len(others)} busy tiles, p95"
+            judge(work, percentile(times, 95), "under", SMOOTH_MS, " ms")
         if load != "idle":
             shown = set(page.locator("crab-terminal").evaluate_all(ON_SCREEN)) - {typed}
             report_traffic("in sight", page, shown, options.seconds)
-            report_traffic("scrolled away", page, set(others) - shown, options.seconds)
+            hidden = report_traffic("scrolled away", page, set(others) - shown, options.seconds)
             hide_tab(page)
-            report_traffic("in a hidden tab", page, others, options.seconds)
+            hidden += report_traffic("in a hidden tab", page, others, options.seconds)
+            judge(f"Output sent to hidden tiles that are {load}", hidden, "at most", 0, " bytes")
     server.stop_everything()
 
 
@@ -99,7 +107,7 @@ def main(arguments=None):
     parser.add_argument("--tiles", type=int, default=20)
     parser.add_argument("--keys", type=int, default=100)
     parser.add_argument("--seconds", type=float, default=3)
-    parser.add_argument("--loads", nargs="+", choices=LOADS, default=list(LOADS))
+    parser.add_argument("--loads", nargs="+", choices=LOADS, default=["idle", "busy"])
     options = parser.parse_args(arguments)
     with (
         tempfile.TemporaryDirectory() as folder,

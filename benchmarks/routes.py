@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from benchmarks.targets import judge
 from tests.support.github import GitHub
 from tests.support.model import Model
 from tests.support.repos import make_repo
@@ -127,8 +128,9 @@ def measure(sites, options):
             for site in sites
         )
         met += map(report, large, small.values(), large.values())
-    print(f"\n{sum(met)} of {len(met)} are under {MOST_MS} ms, and at most {MOST_GROWTH} times.")
     report_untimed(untimed)
+    work = f"Pages, routes and tasks past {MOST_MS} ms at p95, or {MOST_GROWTH} times their time"
+    judge(work, met.count(False), "at most", 0, "", f" of {len(met)}")
 
 
 def report_untimed(refused):

@@ -40,6 +40,8 @@ class Child:
     arguments: list[str]
     inherits: tuple[int, ...] = ()
     outlives_us: bool = False
+    can_wait: bool = False
+    """It starts once web is ready, which is then sooner."""
     process: subprocess.Popen[bytes] | None = None
     _started_at: float = field(default=0, init=False)
     _restart_at: float = field(default=0, init=False)

@@ -46,11 +46,15 @@ def up(data: DataDir, port: int) -> None:
             Child(data, f"web{number or ''}", _web(held, for_host=number == 0), (held,))
             for number in range(machine_settings.web_processes())
         ]
-        ours = [*webs, _worker(data, "celery"), Child(data, "beat", [*CELERY, "beat"])]
+        ours = [
+            *webs,
+            _worker(data, "celery"),
+            Child(data, "beat", [*CELERY, "beat"], can_wait=True),
+        ]
         if ssh_listener:
             held = ssh_listener.fileno()
             command = ["ssh-gateway", f"--data-dir={data.root}", f"--listener-fd={held}"]
-            ours.insert(0, Child(data, "ssh", ["crabfleet.cli", *command], (held,)))
+            ours.insert(0, Child(data, "ssh", ["crabfleet.cli", *command], (held,), can_wait=True))
         _supervise(data, ours, lambda: _welcome(data, ssh_listener))
 
 
@@ -258,7 +262,7 @@ def _supervise(data: DataDir, ours: list[Child], announce: Callable[[], None]) -
     ready = False
     while True:
         for child in (host, *ours):
-            if news := child.tend():
+            if (ready or not child.can_wait) and (news := child.tend()):
                 say(news)
         if not ready and files.web_socket.exists():
             ready = True

@@ -68,7 +68,7 @@ def test_the_target_stops_it(loop):
 
     assert loop.state["note"] == "The target of 5 was reached: the metric is 5."
     assert (loop.card["changes"]["commit"], loop.at_work()) == (best, {})
-    assert loop.page().count("<circle") == 3
+    assert loop.page().count("<circle class") == 3
 
 
 def test_rollbacks_go_back_to_the_best_and_the_limit_stops_it(loop):
