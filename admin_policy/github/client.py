@@ -19,7 +19,8 @@ from admin_policy.tokens import digest_of
 
 UNREACHABLE = "GitHub is not answering; try again in a few minutes"
 MAX_PAGES = 100
-SECONDARY_LIMIT_SECONDS = 60
+# For a limit that names no end. It doubles when the token is limited again soon after a pause.
+FIRST_BACKOFF_SECONDS, LONGEST_BACKOFF_SECONDS, CALM_SECONDS = 60, 3600, 300
 REFUSALS = (403, 404, 405, 409, 410, 422)
 
 
@@ -101,15 +102,21 @@ class GitHub(BoundedClient):
         return content, following
 
     def _call(self, method: str, url: str, **options: Any) -> httpx.Response:
-        pause_key = f"github pause {self._identity}".replace(" ", "-")
-        if (until := caches["default"].get(pause_key, 0)) > time.time():
+        pause_key = f"github-limit-{self._identity}"  # In the cache that every process shares.
+        # Read before the call, so that calls which are refused together double it only once.
+        until, backoff = caches["default"].get(pause_key, (0, 0))
+        if until > time.time():
             raise RateLimited(until)
         try:
             response = self.request(method, url, **options)
         except httpx.HTTPError as error:
             raise Unavailable(UNREACHABLE) from error
-        if until := _rate_limit_end(response):
-            caches["default"].set(pause_key, until, until - time.time() + 1)  # For every process.
+        if _is_rate_limited(response):
+            now = time.time()
+            doubled = 2 * backoff if now < until + CALM_SECONDS else 0
+            backoff = min(max(doubled, FIRST_BACKOFF_SECONDS), LONGEST_BACKOFF_SECONDS)
+            until = _named_end(response.headers, now) or now + backoff
+            caches["default"].set(pause_key, (until, backoff), until - now + CALM_SECONDS)
             raise RateLimited(until)
         if response.status_code == HTTPStatus.UNAUTHORIZED:
             raise TokenRevoked("GitHub no longer accepts this sign-in; sign in again")
@@ -131,14 +138,20 @@ def _is_full_page(content: Any) -> bool:
     return any(isinstance(each, list) and len(each) >= 100 for each in lists)
 
 
-def _rate_limit_end(response: httpx.Response) -> float:
-    headers, now = response.headers, time.time()
-    if response.status_code not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
-        return 0
+def _is_rate_limited(response: httpx.Response) -> bool:
+    if response.status_code != HTTPStatus.FORBIDDEN:
+        return response.status_code == HTTPStatus.TOO_MANY_REQUESTS
+    return (
+        response.headers.get("retry-after", "").isdecimal()
+        or response.headers.get("x-ratelimit-remaining") == "0"
+        or "rate limit" in response.text.lower()
+    )
+
+
+def _named_end(headers: httpx.Headers, now: float) -> float | None:
     if headers.get("retry-after", "").isdecimal():
         return now + int(headers["retry-after"]) + 1
     exhausted = headers.get("x-ratelimit-remaining") == "0"
     if exhausted and headers.get("x-ratelimit-reset", "").isdecimal():
         return min(max(int(headers["x-ratelimit-reset"]), now) + 1, now + 3600)
-    limited = exhausted or response.status_code == 429 or "rate limit" in response.text.lower()
-    return now + SECONDARY_LIMIT_SECONDS if limited else 0
+    return None
