@@ -10,13 +10,4 @@ for pair in Xvfb:xvfb xterm:xterm xclip:xclip xrandr:x11-xserver-utils x11vnc:x1
   command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 done
 [ ${#missing[@]} -gt 0 ] || exit 0
-
-if ! command -v apt-get >/dev/null; then
-  echo "The desktop tests need these; install them with your package manager: ${missing[*]}" >&2
-  exit 1
-fi
-sudo=$([ "$(id -u)" -eq 0 ] || echo sudo)
-echo "Installing what the desktop tests need: ${missing[*]}"
-$sudo apt-get update -qq
-$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-  xfonts-base "${missing[@]}" >/dev/null
+"$(dirname "$0")/install_packages.sh" --no-install-recommends xfonts-base "${missing[@]}"

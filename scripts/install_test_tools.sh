@@ -13,16 +13,7 @@ PATH=/usr/local/bin:/usr/bin command -v podman >/dev/null || missing+=(podman)
 PATH=/usr/local/bin:/usr/bin:/usr/sbin command -v runc >/dev/null || missing+=(runc)
 PATH=/usr/bin command -v ssh >/dev/null || missing+=(openssh-client)
 /usr/bin/python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
-if [ ${#missing[@]} -gt 0 ]; then
-  if ! command -v apt-get >/dev/null; then
-    echo "The tests need these; install them with your package manager: ${missing[*]}" >&2
-    exit 1
-  fi
-  sudo=$([ "$(id -u)" -eq 0 ] || echo sudo)
-  echo "Installing what the tests need: ${missing[*]}"
-  $sudo apt-get update -qq
-  $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >/dev/null
-fi
+scripts/install_packages.sh "${missing[@]}"
 
 # The stand-in for GitHub's sign-in needs Node 22. Later versions of that name are another package.
 if [ ! -x .tools/node/bin/node ]; then
