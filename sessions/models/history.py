@@ -1,7 +1,24 @@
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 
+from admin_policy.models import Event
 from sessions.models.sessions import Session
+
+
+class SessionEvent(Event):
+    session = models.ForeignKey(Session, models.CASCADE, related_name="events")
+    key = models.CharField(max_length=240, blank=True, help_text="Set for a structured event.")
+    type = models.CharField(max_length=120, default="message")
+    payload = models.JSONField(null=True)
+    size = models.PositiveIntegerField(default=0, help_text="Of a structured event, in bytes.")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["session", "key"], condition=~Q(key=""), name="one_event_per_key"
+            )
+        ]
 
 
 class Archive(models.Model):

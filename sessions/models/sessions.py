@@ -1,107 +1,20 @@
-import uuid
 from datetime import timedelta
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Exists, F, OuterRef, Q, Subquery
+from django.db.models import OuterRef, Q, Subquery
 from django.urls import reverse
 from django.utils import timezone
 
-from admin_policy.models import Event, Numbered, Repo, User
+from admin_policy.models import Numbered, User
 from sessions.agents import program_of
+from sessions.models.grants import Grant
 from sessions.models.machines import Machine
+from sessions.models.states import ACTIVE, LIVE, UNFINISHED, Backend, Runtime, Status
 
 ACTIONS_RUNTIME = "github_actions"
 OPENCLAW = "service:openclaw"
 SLOW_START = timedelta(minutes=15)
-
-
-class Runtime(models.TextChoices):
-    CONTAINER = "container"
-    CRABBOX = "crabbox"
-
-
-class Backend(models.TextChoices):
-    """What really runs a session."""
-
-    SANDBOX = "sandbox"
-    ADAPTER = "adapter"
-    ACTIONS = "actions", "GitHub Actions"
-
-
-class Status(models.TextChoices):
-    """Existing clients reject any other value."""
-
-    PROVISIONING = "provisioning", "Starting"
-    PENDING_ADAPTER = "pending_adapter", "Needs set-up"
-    READY = "ready"
-    ATTACHED = "attached"
-    DETACHED = "detached"
-    STOPPING = "stopping"
-    STOPPED = "stopped"
-    EXPIRED = "expired"
-    FAILED = "failed"
-
-
-STARTING = (Status.PROVISIONING, Status.PENDING_ADAPTER)
-LIVE = (Status.READY, Status.ATTACHED, Status.DETACHED)
-ACTIVE = (*STARTING, *LIVE)
-UNFINISHED = (*ACTIVE, Status.STOPPING)
-
-
-class WorkspaceQuerySet(models.QuerySet["Workspace"]):
-    def with_nothing_to_lose(self) -> "WorkspaceQuerySet":
-        """Upstream has all that was made there. A checkpoint may hold work that is nowhere else."""
-        here = Session.objects.filter(workspace=OuterRef("pk"), backend=Backend.SANDBOX)
-        ran = here.exclude(started_at=None)
-        head = F("saved_work__head_commit")
-        safe = Session.objects.filter(
-            Q(saved_work__already_pushed=True) | Q(workspace__pushed_commit=head)
-            | Q(saved_work__start_commit=head) | Q(saved_work__base_commit=head),
-            saved_work__note="",
-        )  # fmt: skip
-        latest = self.annotate(latest=Subquery(ran.order_by("-pk").values("pk")[:1]))
-        return latest.filter(Q(latest=None) | Exists(safe.filter(pk=OuterRef("latest")))).exclude(
-            sessions__checkpoints__isnull=False
-        )
-
-
-class Workspace(models.Model):
-    """A checkout, a branch and a conversation. One session at a time works in it."""
-
-    class Removal(models.TextChoices):
-        DUE = "due"
-        DONE = "done"
-
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
-    repo = models.ForeignKey(Repo, models.PROTECT, related_name="+")
-    base_branch = models.CharField(
-        max_length=255, blank=True, help_text="Empty until the repo's default has been looked up."
-    )
-    branch = models.CharField(max_length=255, help_text="Where its work is committed.")
-    start_ref = models.CharField(
-        max_length=60, blank=True, help_text="The pull request that it works on."
-    )
-    thread_id = models.CharField(max_length=64, blank=True)
-    pushed_commit = models.CharField(max_length=64, blank=True)
-    removal = models.CharField(
-        max_length=10, choices=Removal, blank=True, help_text="Of its checkout and its home."
-    )
-    machine = models.ForeignKey(Machine, models.SET_NULL, null=True, related_name="+")
-    moves = models.PositiveIntegerField(default=0, help_text="Each begins a new checkout.")
-
-    objects = WorkspaceQuerySet.as_manager()
-
-    def __str__(self) -> str:
-        return self.branch
-
-    @property
-    def starts_from(self) -> str:
-        return self.base_branch or self.repo.default_branch
-
-    def is_in_use(self) -> bool:
-        return self.sessions.filter(status__in=UNFINISHED).exists()
 
 
 def shared_with(user: User) -> Q:
@@ -160,7 +73,7 @@ class Session(Numbered):
     KEY_PREFIX = "IS"
 
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
-    workspace = models.ForeignKey(Workspace, models.PROTECT, related_name="sessions")
+    workspace = models.ForeignKey("Workspace", models.PROTECT, related_name="sessions")
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     root = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     created_by = models.CharField(
@@ -356,53 +269,3 @@ class Session(Numbered):
         if self.is_live and self.quiet:
             return "The agent has printed nothing for more than 5 minutes."
         return ""
-
-
-class SessionEvent(Event):
-    session = models.ForeignKey(Session, models.CASCADE, related_name="events")
-    key = models.CharField(max_length=240, blank=True, help_text="Set for a structured event.")
-    type = models.CharField(max_length=120, default="message")
-    payload = models.JSONField(null=True)
-    size = models.PositiveIntegerField(default=0, help_text="Of a structured event, in bytes.")
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(
-                fields=["session", "key"], condition=~Q(key=""), name="one_event_per_key"
-            )
-        ]
-
-
-class GrantQuerySet(models.QuerySet["Grant"]):
-    def unexpired(self) -> "GrantQuerySet":
-        return self.filter(expires_at__gt=timezone.now())
-
-
-class Grant(models.Model):
-    """One person's access to someone else's session, for a time."""
-
-    class Role(models.TextChoices):
-        VIEWER = "viewer", "Can watch"
-        CONTROLLER = "controller", "Can type"
-
-    session = models.ForeignKey(Session, models.CASCADE, related_name="grants", db_index=False)
-    user = models.ForeignKey(User, models.CASCADE, related_name="+")
-    role = models.CharField(max_length=20, choices=Role)
-    created_by = models.ForeignKey(User, models.PROTECT, related_name="+")
-    created_at = models.DateTimeField(auto_now_add=True)
-    updated_at = models.DateTimeField(auto_now=True)
-    expires_at = models.DateTimeField()
-
-    objects = GrantQuerySet.as_manager()
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint(fields=["session", "user"], name="one_grant_per_person")
-        ]
-
-    def __str__(self) -> str:
-        return f"{self.user} as {self.role}"
-
-    @property
-    def has_expired(self) -> bool:
-        return self.expires_at <= timezone.now()
