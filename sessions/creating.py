@@ -1,7 +1,6 @@
 """Starting an interactive session: for a person, for a service, or for an agent's child."""
 
 import shlex
-import time
 from typing import Any
 
 from django.db import transaction
@@ -18,6 +17,7 @@ from sessions.actions import MAX_SUMMARY, launch
 from sessions.agents import DEFAULT_AGENT, program_of
 from sessions.models import Session, Status, Workspace
 from sessions.runtimes.choosing import clean_profile, clean_runtime
+from sessions.waiting import wait_while
 
 MAX_COMMAND = 240
 # For the sessions that agents make, counted from the one that a person or a card made.
@@ -159,6 +159,4 @@ def _require_room_in(root: Session) -> None:
 def wait_for_start(session: Session, seconds: float) -> None:
     """For clients that attach only if the reply to their create is already live."""
     starting = Session.objects.filter(pk=session.pk, status=Status.PROVISIONING, problem="")
-    deadline = time.monotonic() + seconds
-    while starting.exists() and time.monotonic() < deadline:
-        time.sleep(0.03)
+    wait_while(starting.exists, seconds)

@@ -1,7 +1,5 @@
 """Sending a message to whatever runs on a session's terminal."""
 
-import time
-
 from django.db import transaction
 
 from admin_policy.errors import BadInput, Conflict, TooLarge, Unavailable
@@ -12,6 +10,7 @@ from sessions import keeper_client
 from sessions.actions import log_event
 from sessions.models import Session
 from sessions.runtimes.base import runtime_of
+from sessions.waiting import wait_while
 from sessions.wire import link
 
 MAX_BYTES = 64 * 1024
@@ -52,10 +51,15 @@ def require_terminal(session: Session) -> None:
 
 def _once_open(session: Session) -> Session:
     """A script may send its message as soon as it has made the session."""
-    deadline = time.monotonic() + SECONDS
-    while session.is_active and session.phase != "interactive" and not session.attention_reason:
-        if time.monotonic() > deadline:
-            raise Unavailable("not delivered: the session is still starting")
-        time.sleep(0.05)
-        session.refresh_from_db(fields=["status", "phase", "problem", "machine", "unreachable"])
+    if _is_opening(session) and not wait_while(lambda: _is_opening(_afresh(session)), SECONDS):
+        raise Unavailable("not delivered: the session is still starting")
+    return session
+
+
+def _is_opening(session: Session) -> bool:
+    return session.is_active and session.phase != "interactive" and not session.attention_reason
+
+
+def _afresh(session: Session) -> Session:
+    session.refresh_from_db(fields=["status", "phase", "problem", "machine", "unreachable"])
     return session

@@ -1,6 +1,5 @@
 """Rooms: a session that the OpenClaw service made, and those that it or agents put under it."""
 
-import time
 from contextlib import suppress
 from functools import partial
 from urllib.parse import quote
@@ -23,6 +22,7 @@ from sessions.creating import SessionRequest, open_session
 from sessions.models import Session, SessionQuerySet
 from sessions.models.sessions import OPENCLAW
 from sessions.services.requests import once
+from sessions.waiting import wait_while
 
 STOP_SECONDS = 60
 
@@ -84,11 +84,8 @@ def stop_room(root_key: str) -> None:
             record_audit("room.stopped", actor=None, target=root_key, detail=OPENCLAW)
         for session in members.unfinished():
             stop_session(session, actor=None)
-    deadline = time.monotonic() + STOP_SECONDS
-    while members.unfinished().exists():
-        if time.monotonic() > deadline:
-            raise Unavailable("the room is closed, but some of it is still stopping; ask again")
-        time.sleep(0.1)
+    if not wait_while(members.unfinished().exists, STOP_SECONDS, every=0.1):
+        raise Unavailable("the room is closed, but some of it is still stopping; ask again")
 
 
 def _ensure_branch(repo: Repo, branch: str, base: str) -> None:
