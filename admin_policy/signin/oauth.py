@@ -17,7 +17,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from requests import RequestException, Response, Session
 
-from admin_policy import people
+from admin_policy import memberships
 from admin_policy.errors import NotFound, Unauthorized, Unavailable
 from admin_policy.github.accounts import account_of
 from admin_policy.github.client import UNREACHABLE
@@ -70,7 +70,9 @@ class Adapter(DefaultSocialAccountAdapter):
         """Ends allauth's part: its own accounts would match people by email, and ours never do."""
         asked_to_hand_over = sociallogin.state.get("data") == "hand over"
         giver = request.user if asked_to_hand_over and isinstance(request.user, User) else None
-        user = people.admit_from_github(sociallogin.github_account, sociallogin.token.token, giver)
+        user = memberships.admit_from_github(
+            sociallogin.github_account, sociallogin.token.token, giver
+        )
         sign_in(request, user)
         if giver:
             messages.success(request, f"The bootstrap user's work now belongs to {user}.")
