@@ -23,3 +23,8 @@ def headline(text: str, limit: int) -> str:
     """The first line with words in it, less any Markdown heading marks."""
     first = re.search(r"[^\s#].*", text)
     return one_line(first[0] if first else text, limit)
+
+
+def sections(*parts: str | None) -> str:
+    """Those that are not empty, with a blank line between."""
+    return "\n\n".join(filter(None, parts))

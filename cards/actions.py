@@ -11,6 +11,7 @@ from admin_policy.audit import record_audit
 from admin_policy.errors import BadInput
 from admin_policy.inputs import clean_choice, clean_prompt
 from admin_policy.models import Role, User
+from admin_policy.text import sections
 from cards import editing, reviewing, scheduler
 from cards.access import access_card, lock_card
 from cards.delivery import flow
@@ -92,8 +93,8 @@ def stall(card: Card, ask: Ask) -> None:
 def follow_up(card: Card, ask: Ask) -> None:
     """An agent that is at work gets the message when it finishes its turn."""
     _refuse_on_adapter(card)
-    parts = [clean_prompt(ask.message, "message"), reviewing.take_comments(card, ask.actor)]
-    message = "\n\n".join(filter(None, parts))
+    words = clean_prompt(ask.message, "message")
+    message = sections(words, reviewing.take_comments(card, ask.actor))
     if card.is_conducted and (step := mode_of(card).follow_up_step()):
         reviewing.mark_reviewed(card, ask.actor)
         steps.take(step, card, Said(message, None), actor=ask.actor)
@@ -105,7 +106,7 @@ def follow_up(card: Card, ask: Ask) -> None:
     if not (message or card.pending_message):
         message = card.run.message or scheduler.CARRY_ON
     if message != card.pending_message:  # The same again, after it could not be delivered.
-        waiting = "\n\n".join(filter(None, [card.pending_message, message]))
+        waiting = sections(card.pending_message, message)
         card.pending_message = clean_prompt(waiting, "the waiting follow-up")
         card.save(update_fields=["pending_message"])
     log_event(card, "follow-up sent", actor=ask.actor)

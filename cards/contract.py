@@ -7,12 +7,13 @@ from typing import Any
 from django.db.models.functions import Length
 from django.dispatch import receiver
 
+from admin_policy.text import sections
 from cards.models import Card, ModeRun, Run, Turn
 from cards.modes import serving
 from cards.modes.base import source
 from cards.modes.catalogue import mode_of
 from cards.modes.options import OWN_SEAT, Options
-from cards.modes.replies import QUOTED_LENGTH, sections, whole_reply_path
+from cards.modes.replies import QUOTED_LENGTH, whole_reply_path
 from sessions.guest.caution import ALLOWED
 from sessions.models import Session
 from sessions.orders import REVIEW_PROMPT, order_drafted

@@ -14,7 +14,7 @@ from admin_policy.github.client import Denied, GitHub, TokenRevoked
 from admin_policy.inputs import clean_line, clean_prompt
 from admin_policy.models import Repo, Role, User
 from admin_policy.repos import access_repo, github_token
-from admin_policy.text import one_line, printable
+from admin_policy.text import one_line, printable, sections
 from cards.editing import MAX_TITLE, create_card
 from cards.models import Card
 
@@ -116,7 +116,7 @@ def import_issues(label: str | None, *, actor: User, **fields: Any) -> tuple[lis
 
 
 def _create(source: dict[str, Any], actor: User, fields: dict[str, Any]) -> Card:
-    prompt = "\n\n".join(filter(None, [clean_prompt(fields.get("prompt")), source["prompt"]]))
+    prompt = sections(clean_prompt(fields.get("prompt")), source["prompt"])
     given = {name: value for name, value in fields.items() if value}
     return create_card(
         actor=actor,

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from admin_policy.text import sections
 from cards.delivery import repair
 from cards.models import Iteration, RunStatus, Turn
 from cards.modes import autoloop_prompts as prompts
 from cards.modes.base import Mode, Said, State, source
 from cards.modes.goals import Goal, number_in
 from cards.modes.options import OWN_SEAT
-from cards.modes.replies import block_in, quoted, sections, split_block, tagged_word
+from cards.modes.replies import block_in, quoted, split_block, tagged_word
 from cards.modes.schemas import IterationOut
 from sessions.models import SavedWork, Workflow
 

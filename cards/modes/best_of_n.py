@@ -3,10 +3,10 @@
 from typing import Any
 
 from admin_policy.errors import BadInput, Conflict
+from admin_policy.text import sections
 from cards.delivery.repair import reviewers_verdict
 from cards.models import Run, Turn
 from cards.modes.base import Mode, Said, State
-from cards.modes.replies import sections
 from cards.modes.schemas import AttemptOut, TurnOut, WorkOut
 
 USUAL_ATTEMPTS = 3

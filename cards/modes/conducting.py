@@ -2,7 +2,7 @@
 
 from django.utils import timezone
 
-from admin_policy.text import headline, one_line
+from admin_policy.text import headline, one_line, sections
 from cards import scheduler
 from cards.history import log_event, put_in_lane
 from cards.launching import SUBJECT_LENGTH, begin_session, obstacle_for
@@ -10,7 +10,7 @@ from cards.models import ACTIVE, Card, Lane, ModeRun, Run, RunStatus, Turn
 from cards.modes import serving
 from cards.modes.base import Mode, State
 from cards.modes.catalogue import mode_of
-from cards.modes.replies import Malformed, sections
+from cards.modes.replies import Malformed
 from cards.pauses import pause_for
 from sessions.actions import stop_session
 from sessions.models import SavedWork, Session

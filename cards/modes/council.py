@@ -3,11 +3,12 @@
 from collections import defaultdict
 from typing import Any
 
+from admin_policy.text import sections
 from cards.delivery import repair
 from cards.models import Turn
 from cards.modes.base import Mode, Said, State, source
 from cards.modes.options import OWN_SEAT, Role
-from cards.modes.replies import quoted, sections, tagged_word
+from cards.modes.replies import quoted, tagged_word
 from cards.modes.schemas import RoundOut, VoteOut
 from sessions.models import SavedWork
 

@@ -6,14 +6,14 @@ from django.urls import reverse
 
 from admin_policy.errors import BadInput
 from admin_policy.models import Policy
-from admin_policy.text import headline
+from admin_policy.text import headline, sections
 from cards.delivery import repair
 from cards.models import Turn
 from cards.modes import serving
 from cards.modes.base import Said, State, source
 from cards.modes.council import Council
 from cards.modes.options import FORGE_ROLES, OWN_SEAT
-from cards.modes.replies import Malformed, block_in, sections, split_block
+from cards.modes.replies import Malformed, block_in, split_block
 from cards.modes.schemas import ServingOut, VersionOut
 from cards.modes.specs import InterviewReply, Question, Spec
 from sessions.models import SavedWork, Workflow

@@ -7,6 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from admin_policy.inputs import NOT_TEXT
+from admin_policy.text import sections
 from cards.models import Run
 from cards.modes.options import first_fault
 
@@ -63,8 +64,4 @@ def quoted(run: Run) -> str:
     if len(text) > QUOTED_LENGTH:
         text = f"(The whole of this is in {whole_reply_path(run)}.)\n…{text[-QUOTED_LENGTH:]}"
     lines = "\n".join(f"> {line}" for line in text.splitlines())
-    return "\n\n".join(filter(None, [lines, run.error and f"(It did not finish: {run.error})"]))
-
-
-def sections(*parts: str | None) -> str:
-    return "\n\n".join(filter(None, parts))
+    return sections(lines, run.error and f"(It did not finish: {run.error})")
