@@ -196,7 +196,7 @@ def _set_prerequisites(card: Card, keys: list[str] | None, actor: User) -> None:
     keys = keys or []
     if len(keys) > MAX_PREREQUISITES:
         raise BadInput(f"a card can depend on at most {MAX_PREREQUISITES} others")
-    pks = {Card.pk_for(key) or Card.pk_for(f"{Card.KEY_PREFIX}-{key}"): key for key in keys}
+    pks = {Card.pk_meant_by(key): key for key in keys}
     found = set(Card.objects.visible_to(actor).filter(pk__in=pks).values_list("pk", flat=True))
     if missing := [key for pk, key in pks.items() if pk not in found]:
         raise BadInput(f"there is no card {one_line(missing[0], 40)} to depend on")

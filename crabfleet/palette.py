@@ -44,9 +44,8 @@ def _cards(user: User, words: list[str]) -> list[Found]:
 def _sessions(user: User, words: list[str]) -> list[Found]:
     sessions: QuerySet[Session] = Session.objects.visible_to(user)
     for word in words:
-        pks = [Session.pk_for(word), Session.pk_for(f"{Session.KEY_PREFIX}-{word}")]
         in_text = Q(purpose__icontains=word) | Q(workspace__repo__name__icontains=word)
-        sessions = sessions.filter(in_text | Q(pk__in=pks))
+        sessions = sessions.filter(in_text | Q(pk=Session.pk_meant_by(word)))
     return [
         Found(each.key, each.purpose, "Ended" if each.is_finished else "", each.get_absolute_url())
         for each in sessions.only("purpose", "status").order_by("-pk")[:MOST_OF_A_KIND]

@@ -34,6 +34,11 @@ class Numbered(models.Model):
         match = re.fullmatch(rf"{cls.KEY_PREFIX}-([0-9]{{1,12}})", key.strip(), re.IGNORECASE)
         return int(match[1]) - FIRST_NUMBER + 1 if match else 0
 
+    @classmethod
+    def pk_meant_by(cls, typed: str) -> int:
+        """Where only one kind can be meant, people also type the bare number."""
+        return cls.pk_for(typed) or cls.pk_for(f"{cls.KEY_PREFIX}-{typed}")
+
 
 class Event(models.Model):
     """One line of a card's or a session's history."""

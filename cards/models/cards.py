@@ -72,9 +72,10 @@ class CardQuerySet(models.QuerySet["Card"]):
             if source := re.fullmatch(r"#([0-9]{1,9})", word):
                 cards = cards.filter(source_number=source[1])
                 continue
-            pks = [Card.pk_for(word), Card.pk_for(f"{Card.KEY_PREFIX}-{word}")]
             repos = Repo.objects.filter(name__icontains=word)
-            cards = cards.filter(Q(title__icontains=word) | Q(repo__in=repos) | Q(pk__in=pks))
+            cards = cards.filter(
+                Q(title__icontains=word) | Q(repo__in=repos) | Q(pk=Card.pk_meant_by(word))
+            )
         return cards
 
 
