@@ -83,11 +83,7 @@ class UsageOut(Shape):
 
     @classmethod
     def of(cls, total: Total) -> Self:
-        counts = {
-            name: getattr(total, name)
-            for name in ("input_tokens", "cached_tokens", "output_tokens")
-        }
-        return cls(**counts, cost_usd=None if total.unpriced_replies else float(total.known_cost))
+        return cls(**{name: getattr(total, name) for name in cls.model_fields})
 
 
 class CheckOut(Shape):

@@ -50,6 +50,11 @@ class Total:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    @property
+    def cost_usd(self) -> float | None:
+        """For the API. None if the price of any reply is unknown."""
+        return None if self.unpriced_replies else float(self.known_cost)
+
     def __str__(self) -> str:
         if not self.unpriced_replies:
             return dollars(self.known_cost)

@@ -82,7 +82,7 @@ class TurnOut(Shape):
             problem=(held or turn.waiting_for) if turn.status == RunStatus.QUEUED else turn.error,
             session_id=turn.session.key if turn.session else None,
             summary=shorten(turn.summary, SHOWN_LENGTH),
-            cost_usd=None if cost.unpriced_replies else float(cost.known_cost),
+            cost_usd=cost.cost_usd,
             work=WorkOut.of(turn.work) if turn.work else None,
         )
 
