@@ -1,11 +1,12 @@
 """What the actions on a session need from its runtime. The docstrings are the contract."""
 
-from typing import Protocol
+from typing import Protocol, get_args
 
 from django.utils.module_loading import import_string
 
 from admin_policy.models import User
-from sessions.models import Backend, Session
+from sessions.models import Backend, Runtime, Session
+from sessions.runtimes.config import Capability
 
 # By name, since each of them uses the actions that use this.
 IMPLEMENTATIONS = {
@@ -13,7 +14,7 @@ IMPLEMENTATIONS = {
     Backend.ADAPTER: "sessions.runtimes.adapter.lifecycle.AdapterRuntime",
     Backend.ACTIONS: "sessions.runtimes.actions.work.ActionsRuntime",
 }
-CAPABILITIES = ("terminal", "takeover", "vnc", "desktop", "logs", "artifacts")
+CAPABILITIES: tuple[str, ...] = get_args(Capability)
 
 
 class SessionRuntime(Protocol):
@@ -39,3 +40,8 @@ def runtime_of(session: Session) -> SessionRuntime:
 
 def all_but(*lacking: str) -> dict[str, bool]:
     return {name: name not in lacking for name in CAPABILITIES}
+
+
+def usual_capabilities(session: Session) -> dict[str, bool]:
+    """Only a crabbox has a screen."""
+    return all_but() if session.runtime == Runtime.CRABBOX else all_but("vnc", "desktop")

@@ -6,9 +6,9 @@ from django.utils import timezone
 
 from admin_policy.models import User
 from sessions.actions import sync_on_commit
-from sessions.models import Runtime, Session
+from sessions.models import Session
 from sessions.reconciling import hosted
-from sessions.runtimes.base import all_but
+from sessions.runtimes.base import usual_capabilities
 
 # A keeper's heartbeat comes every ten seconds.
 DOUBTFUL_AFTER = timedelta(seconds=15)
@@ -34,4 +34,4 @@ class SandboxRuntime:
             sync_on_commit(session)
 
     def capabilities(self, session: Session) -> dict[str, bool]:
-        return all_but() if session.runtime == Runtime.CRABBOX else all_but("vnc", "desktop")
+        return usual_capabilities(session)

@@ -18,12 +18,12 @@ from admin_policy.encryption import seal
 from admin_policy.models import User
 from sessions import catalogue
 from sessions.actions import announce, log_event, sync_on_commit
-from sessions.models import LIVE, UNFINISHED, AdapterWorkspace, Backend, Runtime, Session, Status
+from sessions.models import LIVE, UNFINISHED, AdapterWorkspace, Backend, Session, Status
 from sessions.reports import end_elsewhere, session_started
 from sessions.runtimes.adapter import client
 from sessions.runtimes.adapter.bodies import ABSENT, Description, InvalidBody, describe
 from sessions.runtimes.adapter.client import Reply
-from sessions.runtimes.base import all_but
+from sessions.runtimes.base import usual_capabilities
 
 SOONEST, USUALLY = timedelta(seconds=15), timedelta(minutes=1)
 CLAIM = timedelta(seconds=6 * client.SECONDS)
@@ -43,8 +43,7 @@ class AdapterRuntime:
             session.save(update_fields=["command", "profile"])
         config, workspace = settings.ADAPTER, session.workspace
         profile = settings.RUNTIMES.profiles.get(session.profile)
-        usual = all_but() if session.runtime == Runtime.CRABBOX else all_but("vnc", "desktop")
-        capabilities = usual | (profile.capabilities if profile else {})
+        capabilities = usual_capabilities(session) | (profile.capabilities if profile else {})
         copied = ("runtime", "profile", "command", "prompt", "purpose", "summary")
         payload = {
             "id": f"{config.namespace}-{session.key.lower()}",
