@@ -1,3 +1,1 @@
 """Desktops in the browser: those of sandboxes, those that publishers offer, and saved ones."""
-
-TOPIC = "desktops"

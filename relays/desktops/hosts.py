@@ -15,7 +15,7 @@ from admin_policy.encryption import seal, unseal
 from admin_policy.errors import BadInput, Conflict, Forbidden, NotFound, TooMany, Unauthorized
 from admin_policy.models import User
 from admin_policy.tokens import digest_of
-from relays.desktops import TOPIC
+from relays.desktops.changes import TOPIC, announce_change
 from relays.desktops.schemas import HostIn
 from relays.models import DesktopHost
 
@@ -68,7 +68,7 @@ def register(key: str, offer: HostIn, publication: str, *, actor: User) -> tuple
     host.publication_id, host.online_until, host.updated_at = publication, None, timezone.now()
     host.save()
     record_audit("desktop.registered", actor=actor, target=host)
-    _announce(actor)
+    announce_change(actor)
     return host, token
 
 
@@ -93,7 +93,7 @@ def unregister(key: str, token: str, *, actor: User) -> None:
 def remove(host: DesktopHost, *, actor: User) -> None:
     record_audit("desktop.removed", actor=actor, target=host)
     host.delete()
-    _announce(actor)
+    announce_change(actor)
 
 
 @transaction.atomic
@@ -110,8 +110,3 @@ def _locked(owner: User, key: str) -> QuerySet[DesktopHost]:
     """The lock is on the owner, since the host may not have a row yet."""
     User.objects.select_for_update().get(pk=owner.pk)
     return owner.desktop_hosts.filter(key=clean_key(key))
-
-
-def _announce(owner: User) -> None:
-    feed.announce(TOPIC, to=owner.pk)
-    feed.announce(feed.ACCESS, to=owner.pk)  # Open sockets were admitted under the old token.

@@ -12,7 +12,6 @@ from admin_policy.errors import BadInput, Forbidden, NotFound, TooMany, Unavaila
 from admin_policy.inputs import clean_line
 from admin_policy.models import User
 from admin_policy.networks import is_within
-from relays.desktops import TOPIC
 from relays.desktops.addresses import (
     VNC_PORT,
     WAKE_PORT,
@@ -21,6 +20,7 @@ from relays.desktops.addresses import (
     parse_mac,
     parse_vnc_address,
 )
+from relays.desktops.changes import announce_change
 from relays.models import DesktopRange, SavedDesktop
 
 MAX_SAVED = 200
@@ -82,14 +82,14 @@ def save_desktop(
             raise TooMany(f"you already have {MAX_SAVED} saved desktops; remove one first")
         desktop.save()
         record_audit("desktop.saved", actor=actor, target=desktop)
-        _announce(actor)
+        announce_change(actor)
 
 
 @transaction.atomic
 def forget_desktop(desktop: SavedDesktop, *, actor: User) -> None:
     record_audit("desktop.forgotten", actor=actor, target=desktop)
     desktop.delete()
-    _announce(actor)
+    announce_change(actor)
 
 
 def wake(desktop: SavedDesktop, *, actor: User) -> None:
@@ -142,8 +142,3 @@ def _own_subnets() -> list[IPv4Network]:
         for own in addresses
         if own.family == socket.AF_INET and own.broadcast
     ]
-
-
-def _announce(owner: User) -> None:
-    feed.announce(TOPIC, to=owner.pk)
-    feed.announce(feed.ACCESS, to=owner.pk)  # A socket may be open to the old address.
