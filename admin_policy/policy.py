@@ -12,6 +12,7 @@ from admin_policy.models import Credential, Policy, Role, User
 from admin_policy.models.policy import DEFAULT_CAP, MAX_CAP, MIN_CAP
 
 MAX_SECRET = 4000
+MODEL_KEYS = [kind for kind in Credential.Kind if kind != Credential.Kind.GITHUB]
 
 policy_changed = Signal()
 
@@ -44,6 +45,10 @@ def replace_policy(
     )
     policy.merge = clean_choice(merge, "merge", Policy.Merge.values, Policy.Merge.GUARDED)
     save_policy(policy, actor=actor)
+
+
+def clean_model_key_kind(kind: str | None) -> str:
+    return clean_choice(kind, "kind", MODEL_KEYS, Credential.Kind.OPENAI)
 
 
 def clean_secret(secret: str) -> str:

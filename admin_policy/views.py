@@ -12,12 +12,10 @@ from django.views.decorators.http import require_POST
 
 from admin_policy import notifications, people, policy, ssh_keys, tokens
 from admin_policy.errors import BadInput, Forbidden, Refusal
-from admin_policy.inputs import clean_choice, whole_number
+from admin_policy.inputs import whole_number
 from admin_policy.models import Credential, Provider
 from admin_policy.signin import oauth
 from admin_policy.signin.requests import SignedInRequest
-
-MODEL_KEYS = [kind for kind in Credential.Kind if kind != Credential.Kind.GITHUB]
 
 
 def _save_author(request: SignedInRequest) -> str:
@@ -27,19 +25,15 @@ def _save_author(request: SignedInRequest) -> str:
     return "Saved. New sessions commit under that name."
 
 
-def _kind(request: SignedInRequest) -> str:
-    return clean_choice(request.POST.get("kind"), "kind", MODEL_KEYS, Credential.Kind.OPENAI)
-
-
 def _save_key(request: SignedInRequest) -> str:
-    policy.set_credential(
-        _kind(request), request.POST.get("key", ""), actor=request.user, personal=True
-    )
+    kind = policy.clean_model_key_kind(request.POST.get("kind"))
+    policy.set_credential(kind, request.POST.get("key", ""), actor=request.user, personal=True)
     return "Key saved."
 
 
 def _remove_key(request: SignedInRequest) -> str:
-    for credential in request.user.credentials.filter(kind=_kind(request)):
+    kind = policy.clean_model_key_kind(request.POST.get("kind"))
+    for credential in request.user.credentials.filter(kind=kind):
         policy.remove_credential(credential, actor=request.user)
     return "Key removed."
 
@@ -100,7 +94,7 @@ def settings_page(request: SignedInRequest) -> HttpResponse:
     context |= {
         "keys": [
             (kind, user.credentials.filter(kind=kind).first(), Credential.is_set(kind))
-            for kind in MODEL_KEYS
+            for kind in policy.MODEL_KEYS
         ],
         "ssh_keys": ssh_keys.keys_of(user),
         "ssh_host": settings.SSH_HOST,

@@ -10,10 +10,8 @@ from django.views.decorators.http import require_safe
 
 from admin_policy import policy, repos
 from admin_policy.errors import BadInput, NotFound, Refusal
-from admin_policy.inputs import clean_choice
-from admin_policy.models import Credential, Policy, Role
+from admin_policy.models import Policy, Role
 from admin_policy.signin.requests import SignedInRequest
-from admin_policy.views import MODEL_KEYS
 from crabfleet import manual, palette
 from crabfleet.costs import costs_for
 from crabfleet.inbox import items_for
@@ -43,7 +41,7 @@ def costs_page(request: SignedInRequest) -> HttpResponse:
 @never_cache
 def first_run_page(request: SignedInRequest) -> HttpResponse:
     request.user.require_role(Role.MAINTAINER)
-    context: dict[str, object] = {"key_kinds": MODEL_KEYS}
+    context: dict[str, object] = {"key_kinds": policy.MODEL_KEYS}
     status = 200
     if request.method == "POST":
         try:
@@ -58,7 +56,7 @@ def _take_first_step(request: SignedInRequest) -> None:
     """The last step, the card, goes to the usual form."""
     user, sent = request.user, request.POST
     if sent.get("step") == "key":
-        kind = clean_choice(sent.get("kind"), "kind", MODEL_KEYS, Credential.Kind.OPENAI)
+        kind = policy.clean_model_key_kind(sent.get("kind"))
         policy.set_credential(kind, sent.get("key", ""), actor=user, personal=not user.is_staff)
     elif sent.get("step") == "repo":
         repos.enable_repo(sent.get("address", ""), actor=user, token=sent.get("token", ""))
