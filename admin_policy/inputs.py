@@ -5,11 +5,10 @@ from collections.abc import Collection
 
 from admin_policy.errors import BadInput, TooLarge
 from admin_policy.git import is_branch_name
-from admin_policy.text import UNPRINTABLE, one_line
+from admin_policy.text import NOT_TEXT, UNPRINTABLE, one_line
 
 MAX_PROMPT_BYTES = 1024 * 1024
 MAX_BRANCH = 120
-NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 
 
 def clean_prompt(value: str | None, name: str = "prompt", *, required: bool = False) -> str:

@@ -5,6 +5,8 @@ import re
 ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Control characters other than tab and newline, and halves of surrogate pairs.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+# What PostgreSQL cannot store.
+NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 
 
 def printable(text: str) -> str:

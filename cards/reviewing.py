@@ -6,9 +6,9 @@ from django.db import transaction
 
 from admin_policy import feed
 from admin_policy.errors import BadInput, NotFound
-from admin_policy.inputs import NOT_TEXT, clean_prompt
+from admin_policy.inputs import clean_prompt
 from admin_policy.models import User
-from admin_policy.text import one_line
+from admin_policy.text import NOT_TEXT, one_line
 from cards.models import Card, Lane, LineComment
 from sessions.models import ChangedFile, SavedWork
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from admin_policy.text import NOT_TEXT
 from sessions import front_matter
 from sessions.front_matter import Problem, line_of
 
@@ -35,7 +36,6 @@ STALL_KEYS = ("stall_ms", "stallMs", "runtime.stall_ms")
 PREFIX_KEYS = ("prompt_prefix", "prompt.prefix")
 
 NULL_TAG = "tag:yaml.org,2002:null"
-UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 Value = TypeVar("Value")
 
@@ -114,7 +114,7 @@ class _Settings:
         text: str = node.value.strip()
         if len(text) > limit:
             raise Problem(line_of(node), f"{name} must be at most {limit} characters")
-        if UNSTORABLE.search(text):
+        if NOT_TEXT.search(text):
             raise Problem(line_of(node), f"{name} has an escape that is not a character")
         return text
 

@@ -11,10 +11,11 @@ from admin_policy import allowlist, feed
 from admin_policy.audit import record_audit
 from admin_policy.entries import LOGIN
 from admin_policy.errors import BadInput, Forbidden, NotFound, Unauthorized
-from admin_policy.inputs import NOT_TEXT, clean_choice, clean_line
+from admin_policy.inputs import clean_choice, clean_line
 from admin_policy.models import Provider, Role, User
 from admin_policy.signin import attempts
 from admin_policy.signin.requests import is_local
+from admin_policy.text import NOT_TEXT
 
 
 def sign_in(request: HttpRequest, user: User) -> User:

@@ -6,8 +6,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from admin_policy.inputs import NOT_TEXT
-from admin_policy.text import sections
+from admin_policy.text import NOT_TEXT, sections
 from cards.models import Run
 from cards.modes.options import first_fault
 

@@ -9,9 +9,9 @@ from django.db.models import Count, Sum
 from django.utils import timezone
 
 from admin_policy.errors import BadInput, Conflict, Forbidden, TooLarge
-from admin_policy.inputs import NOT_TEXT, clean_line
+from admin_policy.inputs import clean_line
 from admin_policy.json_api import Shape
-from admin_policy.text import printable, shorten
+from admin_policy.text import NOT_TEXT, printable, shorten
 from sessions.actions import announce
 from sessions.models import Session, SessionEvent
 from sessions.runtimes.actions.work import locked_work
