@@ -32,8 +32,8 @@ class Autoloop(Mode):
         return self.goal.gates if self.run.agreed else None
 
     def briefing(self, seat: str) -> str:
-        chat = sections(*map(str, self.run.remarks.filter(heard=True))) if seat == "planner" else ""
-        return sections(self.card.prompt, prompts.ROLES[seat], chat and f"## So far\n\n{chat}")
+        chat = self.chat_so_far() if seat == "planner" else ""
+        return sections(self.card.prompt, prompts.ROLES[seat], chat)
 
     def begin(self) -> None:
         self.open_batch("The Planner is thinking.")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from django.db.models import Max, QuerySet
 
 from admin_policy.errors import BadInput
-from admin_policy.text import one_line
+from admin_policy.text import one_line, sections
 from cards import scheduler
 from cards.delivery import flow
 from cards.history import log_event, put_in_lane
@@ -114,6 +114,11 @@ class Mode(ABC):
         texts = [remark.text for remark in unheard]
         unheard.update(heard=True)
         return "\n\n".join(["## From the person", *texts]) if texts else ""
+
+    def chat_so_far(self) -> str:
+        """For a seat that talks with the person, and has lost its conversation."""
+        chat = sections(*map(str, self.run.remarks.filter(heard=True)))
+        return chat and sections("## So far", chat)
 
     def open_batch(self, note: str) -> None:
         self.run.batch += 1

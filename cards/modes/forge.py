@@ -70,8 +70,7 @@ class Forge(Council):
 
     def briefing(self, seat: str) -> str:
         if seat == "interviewer":
-            chat = sections(*map(str, self.run.remarks.filter(heard=True)))
-            return sections(self.card.prompt, INTERVIEWER, chat and f"## So far\n\n{chat}")
+            return sections(self.card.prompt, INTERVIEWER, self.chat_so_far())
         task = self.card.prompt if seat == "builder" else super().briefing(seat)
         return sections(task, self._spec_text())
 
