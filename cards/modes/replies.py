@@ -15,7 +15,7 @@ REPLIES = "/etc/crabfleet/replies"
 OPENING_FENCE = re.compile(r"(?im)^[ \t]*```[ \t]*json[ \t]*$")
 CLOSING_FENCE = re.compile(r"(?m)```[ \t]*$")
 
-Shape = TypeVar("Shape", bound=BaseModel)
+Answer = TypeVar("Answer", bound=BaseModel)
 
 
 class Malformed(Exception):
@@ -40,7 +40,7 @@ def split_block(reply: str) -> tuple[str, str | None]:
     return "".join([reply[: openings[-1].start()], *after]).strip(), block
 
 
-def block_in(reply: str, shape: type[Shape]) -> Shape:
+def block_in(reply: str, shape: type[Answer]) -> Answer:
     block = split_block(reply)[1]
     if block is None:
         raise Malformed("it has no fenced ```json block")
