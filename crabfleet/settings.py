@@ -152,7 +152,6 @@ MIDDLEWARE = [
     "admin_policy.intake.within_limits",
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
-    "django_htmx.middleware.HtmxMiddleware",
     "admin_policy.middleware.RefusalPages",
 ]
 ROOT_URLCONF = "crabfleet.urls"
