@@ -18,6 +18,7 @@ from sessions.agent_tokens import session_proved
 from sessions.models import Backend
 from sessions.runtimes.actions import work
 from sessions.wire import cfr1, link
+from sessions.wire.draining import last_words
 
 ACK_SECONDS = 5
 OUTPUT_PIECE = 64 * 1024
@@ -82,7 +83,7 @@ class RunnerConsumer(SignedInConsumer):
 
     async def signed_out(self) -> None:
         self._is_dismissed = True
-        await link.last_words(lambda: self._heard_at)
+        await last_words(lambda: self._heard_at)
         if self._serving is not asyncio.current_task():
             self._serving.cancel()
         self._hang_up()

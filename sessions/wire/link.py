@@ -4,10 +4,8 @@ A keeper outlives upgrades, so both ends ignore types that they do not know, and
 that an older keeper cannot ignore needs a new VERSION.
 """
 
-import asyncio
 import json
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from struct import Struct
 from typing import Final
 
@@ -51,7 +49,6 @@ ACK_TIMED_OUT: Final = "input acknowledgement timed out"
 
 # Viewers acknowledge in steps of this size: smaller counts would only wake the keeper for nothing.
 ACK_STEP: Final = 16 * 1024
-DRY_SECONDS, LAST_WORDS_SECONDS = 1, 10
 
 
 def pack(kind: int, payload: bytes = b"") -> bytes:
@@ -64,13 +61,6 @@ def seats_in(payload: bytes) -> list[bytes]:
 
 def event(**fields: object) -> bytes:
     return pack(EVENT, json.dumps(fields).encode())
-
-
-async def last_words(heard_at: Callable[[], float]) -> None:
-    """A runner's report of its end can overtake its output, so let that run dry."""
-    deadline = time.monotonic() + LAST_WORDS_SECONDS
-    while time.monotonic() < min(deadline, heard_at() + DRY_SECONDS):
-        await asyncio.sleep(0.02)
 
 
 class Decoder:

@@ -1,5 +1,6 @@
 """Where a terminal's output comes from and its input goes: a PTY, a runner or an adapter."""
 
+from abc import ABC, abstractmethod
 from typing import Protocol
 
 NOT_TAKING_INPUT = "the terminal is not taking input"
@@ -16,19 +17,19 @@ class Undelivered(Exception):
         self.for_certain = for_certain
 
 
-class Source:
+class Source(ABC):
     generation = ""
     """Changes when another program takes the far end. Input never crosses such a change."""
     answers_queries = False
     """Whether the keeper is the terminal that the program asks about itself."""
     is_resizable = True
 
+    @abstractmethod
     def write(self, data: bytes, done: Receipt | None = None) -> None:
         """Receipts are given in the order of the writes."""
-        raise NotImplementedError
 
-    def set_reading(self, reading: bool) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def set_reading(self, reading: bool) -> None: ...
 
     def resize(self, cols: int, rows: int) -> None:
         """The screen has this size now."""

@@ -8,7 +8,8 @@ from sessions.host.keeper.relayed.adapter import AdapterTerminal
 from sessions.host.keeper.relayed.runner import RunnerTerminal
 from sessions.host.keeper.stage import stopped
 from sessions.host.paths import SessionFiles, write_message
-from sessions.wire import link, unix
+from sessions.wire import unix
+from sessions.wire.draining import last_words
 from sessions.wire.job import Job, Outcome, Status
 
 
@@ -32,7 +33,7 @@ class Relay:
             hub.screen.feed(earlier.rstrip() + b"\r\n")
         hub.begin_interactive(is_agent=False)
         await self.control.wait_until(stopped)
-        await link.last_words(lambda: hub.activity.last_output_at)
+        await last_words(lambda: hub.activity.last_output_at)
         hub.disconnect()
         write_atomically(files.screen, hub.screen.flowing_text())
         hub.recorder.close()
