@@ -2,6 +2,8 @@
 
 import re
 import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from django.core.files.base import ContentFile
@@ -25,6 +27,39 @@ SIGNATURES = {
 
 
 def attach(card: Card, content: bytes, *, actor: User) -> CardImage:
+    with stored([content]) as names:
+        return add(card, names[0], actor=actor)
+
+
+@contextmanager
+def stored(contents: Iterable[bytes]) -> Iterator[list[str]]:
+    """Enter it before any transaction, which every other would wait for if storage were slow."""
+    names: list[str] = []
+    try:
+        for content in contents:
+            _require_room(len(names))
+            names.append(_store(content))
+        yield names
+    except Exception:
+        for name in names:
+            if not CardImage.objects.filter(stored_as=name).exists():
+                default_storage.delete(name)
+        raise
+
+
+@transaction.atomic
+def add(card: Card, name: str, *, actor: User) -> CardImage:
+    _require_room(card.images.count())
+    log_event(card, "image added", actor=actor)
+    return card.images.create(stored_as=name)
+
+
+def _require_room(count: int) -> None:
+    if count >= MAX_IMAGES:
+        raise BadInput(f"a card takes at most {MAX_IMAGES} images")
+
+
+def _store(content: bytes) -> str:
     if len(content) > MAX_BYTES:
         raise TooLarge(f"an image is larger than the limit of {MAX_BYTES >> 20} MiB")
     kind = next(
@@ -32,13 +67,7 @@ def attach(card: Card, content: bytes, *, actor: User) -> CardImage:
     )
     if kind is None:
         raise BadInput("an image must be a PNG, JPEG, GIF or WebP file")
-    name = default_storage.save(f"images/{uuid.uuid4().hex}.{kind}", ContentFile(content))
-    with transaction.atomic():
-        if card.images.count() < MAX_IMAGES:
-            log_event(card, "image added", actor=actor)
-            return card.images.create(stored_as=name)
-    default_storage.delete(name)
-    raise BadInput(f"a card takes at most {MAX_IMAGES} images")
+    return default_storage.save(f"images/{uuid.uuid4().hex}.{kind}", ContentFile(content))
 
 
 def find(card: Card, number: int) -> CardImage:

@@ -1,3 +1,5 @@
+from contextlib import AbstractContextManager
+
 from django.contrib import messages
 from django.core.files.storage import default_storage
 from django.db import transaction
@@ -100,9 +102,10 @@ def new_card(request: SignedInRequest) -> HttpResponse:
         initial={"repo": last.first(), "agent": catalogue.usual_agent(request.user)},
     )
     if form.is_valid():
-        with refusals_shown_on(form), transaction.atomic():
+        with refusals_shown_on(form), _stored_uploads(request) as names, transaction.atomic():
             card = editing.create_card(actor=request.user, **form.card_fields())
-            _attach_uploads(request, card)
+            for name in names:
+                images.add(card, name, actor=request.user)
             if "start" in request.POST:
                 actions.perform("start", card.key, actions.Ask(request.user))
                 return go_to(request, card.get_absolute_url())
@@ -114,9 +117,10 @@ def edit_card(request: SignedInRequest, key: str) -> HttpResponse:
     card = access_card(request.user, key, need=Role.MAINTAINER)
     form = CardForm(request.POST or None, initial=CardForm.initial_for(card))
     if form.is_valid():
-        with refusals_shown_on(form), transaction.atomic():
+        with refusals_shown_on(form), _stored_uploads(request) as names, transaction.atomic():
             editing.edit_card(card, actor=request.user, **form.card_fields())
-            _attach_uploads(request, card)
+            for name in names:
+                images.add(card, name, actor=request.user)
             return done(request, "Saved.", fallback_url=card.get_absolute_url())
     return render_form(request, "cards/form.html", {"form": form, "card": card})
 
@@ -152,6 +156,6 @@ def image(request: SignedInRequest, key: str, number: int) -> HttpResponse:
         )
 
 
-def _attach_uploads(request: SignedInRequest, card: Card) -> None:
-    for upload in request.FILES.getlist("images"):
-        images.attach(card, upload.read(images.MAX_BYTES + 1), actor=request.user)
+def _stored_uploads(request: SignedInRequest) -> AbstractContextManager[list[str]]:
+    uploads = request.FILES.getlist("images")
+    return images.stored(upload.read(images.MAX_BYTES + 1) for upload in uploads)

@@ -17,7 +17,7 @@ from cards.models import Card, Delivery, Lane, Run, RunStatus
 from cards.modes import retention
 from crabfleet import inbox
 from relays.models import PreviewPass
-from sessions import archive, cleanup, machines, reconciling
+from sessions import archive, cleanup, copies, machines, reconciling
 from sessions.models import Session
 from sessions.runtimes.actions.work import note_silent_runners
 from sessions.runtimes.adapter.lifecycle import advance_those_due
@@ -36,6 +36,7 @@ def reconcile() -> None:
     refresh_workflows.delay()
     feed.prune()
     apply_retention.delay()
+    copies.copy_earlier_work.delay()
     attempts.prune()
     check_memberships.delay()
     SessionStore.clear_expired()

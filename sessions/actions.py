@@ -44,7 +44,9 @@ def sync_on_commit(session: Session) -> None:
     """Have its machine's host look at it. If it has no machine yet, find it one."""
     if session.machine is None:
         session.refresh_from_db(fields=["machine", "moves"])
-    if session.machine is None:
+    # A runner's session can be revived long after its machine was lost.
+    is_revived = session.backend == Backend.ACTIONS and session.is_live and not session.unreachable
+    if session.machine is None or (is_revived and session.machine.is_lost):
         waits_for = placement.place(session)
         if session.is_sandboxed and session.is_active and waits_for != session.problem:
             session.problem = waits_for

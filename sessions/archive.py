@@ -52,7 +52,8 @@ def refresh_archives() -> None:
         | Q(event_count__gte=F("archive__event_count") + REFRESH_EVENTS)
         | Q(archive__updated_at__lt=timezone.now() - REFRESH_AFTER)
     )
-    for pk in behind.order_by("archive__updated_at").values_list("pk", flat=True)[:BATCH]:
+    oldest = behind.order_by(F("archive__updated_at").asc(nulls_first=True))
+    for pk in oldest.values_list("pk", flat=True)[:BATCH]:
         write_archive(pk)
 
 

@@ -1,20 +1,25 @@
 """Copies of saved work in storage, by which any machine of a fleet can go on with it."""
 
+import logging
 from dataclasses import replace
 from typing import IO
 from uuid import UUID
 
+from celery import shared_task
 from django.core.files.base import File
 from django.core.files.storage import default_storage
 
 from admin_policy.errors import Gone
 from sessions.host_client import call_host
 from sessions.lines import Unreachable
-from sessions.models import SavedWork, Session
+from sessions.models import Machine, SavedWork, Session
 from sessions.placement import machine_with
 from sessions.wire.orders import AboutWork, FetchCopies, HandInCopy, Order
 
+logger = logging.getLogger(__name__)
+
 NAME = "work.bundle"
+BATCH = 100
 
 
 def store(session: Session, bundle: IO[bytes]) -> None:
@@ -22,15 +27,40 @@ def store(session: Session, bundle: IO[bytes]) -> None:
 
 
 def open_copy(session: Session) -> IO[bytes]:
-    """Work that was saved while its machine was alone is copied when it is first wanted."""
-    if not default_storage.exists(session.stored_as(NAME)):
-        if session.machine is None or session.machine.is_lost:
-            raise Gone(f"the work of {session} is only on a machine that is unreachable")
-        work = session.saved_work
-        ends = {"base_commit": work.base_commit, "head_commit": work.head_commit}
-        wish = HandInCopy(session_id=session.key, workspace=session.folder, **ends)
-        call_host(wish, session.machine)
+    _ensure_copy(session)
     return default_storage.open(session.stored_as(NAME))
+
+
+@shared_task
+def copy_earlier_work() -> None:
+    """What a machine saved while it was alone must outlive it too. The newest goes first."""
+    for machine in Machine.objects.filter(work_to_copy__gt=0, is_lost=False).exclude(address=""):
+        row, reached = Machine.objects.filter(pk=machine.pk), machine.work_to_copy
+        saved = SavedWork.objects.filter(session__machine=machine, session__removed=False)
+        left = saved.filter(pk__lte=reached).select_related("session").order_by("-pk")
+        for work in (batch := left[:BATCH]):
+            try:
+                _ensure_copy(work.session)
+            except Gone as error:
+                logger.warning("%s", error)
+            if not row.filter(work_to_copy=reached, is_lost=False).update(work_to_copy=work.pk - 1):
+                return  # Another worker has overtaken this one, or the machine is lost.
+            reached = work.pk - 1
+        if len(batch) < BATCH:
+            row.update(work_to_copy=0)
+
+
+def _ensure_copy(session: Session) -> None:
+    """Raises Gone if waiting would not help."""
+    if default_storage.exists(session.stored_as(NAME)):
+        return
+    if session.machine is None or session.machine.is_lost:
+        raise Gone(f"the work of {session} is only on a machine that is unreachable")
+    work = session.saved_work
+    ends = {"base_commit": work.base_commit, "head_commit": work.head_commit}
+    wish = HandInCopy(session_id=session.key, workspace=session.folder, **ends)
+    if obstacle := call_host(wish, session.machine):
+        raise Gone(f"the work of {session} cannot leave {session.machine}: {obstacle}")
 
 
 def remove(session: Session) -> None:

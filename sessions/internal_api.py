@@ -2,7 +2,8 @@
 
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from http import HTTPStatus
 from typing import IO, Any
@@ -19,7 +20,7 @@ from admin_policy.errors import Gone, NotFound, Refusal
 from sessions import copies, machines
 from sessions.models import Session
 from sessions.orders import order_for
-from sessions.reports import take_report
+from sessions.reports import STORAGE_FAILS, note_holdup, take_report
 from sessions.wire.lines import READ_SIZE
 from sessions.wire.orders import Load, Report
 
@@ -40,6 +41,15 @@ def for_host(view: View) -> View:
     return login_not_required(csrf_exempt(checked))
 
 
+@contextmanager
+def _using_storage(key: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        note_holdup(Session.objects.filter(pk=Session.pk_for(key)), STORAGE_FAILS)
+        raise
+
+
 @for_host
 @require_http_methods(["GET", "POST"])
 def session_for_host(request: HttpRequest, key: str) -> HttpResponse:
@@ -48,13 +58,15 @@ def session_for_host(request: HttpRequest, key: str) -> HttpResponse:
     if request.method == "POST":
         # read(), since a final report can be larger than the limit on `body`.
         report = Report.model_validate_json(request.read())
-        is_taken = not elsewhere.filter(pk=Session.pk_for(key)).exists() and take_report(report)
+        with _using_storage(key):
+            is_taken = not elsewhere.filter(pk=Session.pk_for(key)).exists() and take_report(report)
         is_unwanted = not is_taken and report.status
         return HttpResponse(status=HTTPStatus.GONE if is_unwanted else HTTPStatus.NO_CONTENT)
     own = Session.objects.unfinished().filter(machine=settings.MACHINE_ID)
     if (session := own.filter(pk=Session.pk_for(key)).first()) is None:
         return HttpResponse(status=HTTPStatus.GONE)
-    return HttpResponse(order_for(session).model_dump_json(), content_type="application/json")
+    with _using_storage(key):
+        return HttpResponse(order_for(session).model_dump_json(), content_type="application/json")
 
 
 @for_host
@@ -63,10 +75,12 @@ def copy_for_host(request: HttpRequest, key: str) -> HttpResponseBase:
     if (session := Session.objects.filter(pk=Session.pk_for(key), removed=False).first()) is None:
         raise Gone(f"{key} has been removed")
     if request.method == "GET":
-        return StreamingHttpResponse(_chunks(copies.open_copy(session)))
+        with _using_storage(key):
+            return StreamingHttpResponse(_chunks(copies.open_copy(session)))
     with tempfile.TemporaryFile() as bundle:
         shutil.copyfileobj(request, bundle)
-        copies.store(session, bundle)
+        with _using_storage(key):
+            copies.store(session, bundle)
     return HttpResponse(status=HTTPStatus.NO_CONTENT)
 
 

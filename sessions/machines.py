@@ -1,7 +1,10 @@
 """A machine's place in the fleet: joining it, being heard, being lost, and leaving."""
 
+from pathlib import Path
+
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Max
 from django.db.models.functions import Now
 from django.db.models.signals import post_save
 from django.dispatch import receiver
@@ -14,9 +17,11 @@ from admin_policy.errors import BadInput, Conflict
 from admin_policy.models import Repo, Role, User
 from sessions import moving, placement
 from sessions.actions import log_event, sync_on_commit
-from sessions.host import switchboard
-from sessions.models import Backend, Machine, Session, Status, Workspace
+from sessions.host import disk, switchboard
+from sessions.models import Backend, Machine, SavedWork, Session, Status, Workspace
+from sessions.models.machines import LOST_AFTER
 from sessions.reconciling import hosted
+from sessions.reports import DISK_IS_FULL, note_holdup
 from sessions.wire.orders import Load
 
 STORAGE = "CRABFLEET_STORAGE_URL"
@@ -40,6 +45,9 @@ def enrol() -> list[str]:
         )
     if settings.MACHINE_ADDRESS:
         shared_secrets.exchange()
+    if settings.MACHINE_ADDRESS and not machine.address:
+        saved_here = SavedWork.objects.filter(session__machine=machine)
+        machine.work_to_copy = saved_here.aggregate(last=Max("pk", default=0))["last"]
     machine.name, machine.address = settings.MACHINE_NAME, settings.MACHINE_ADDRESS
     machine.runs_sandboxes = settings.RUNS_SANDBOXES
     machine.certificate = switchboard.authority_of(data).certificate if machine.address else ""
@@ -52,6 +60,9 @@ def enrol() -> list[str]:
     if STORAGE in differences:
         raise Conflict(f"{STORAGE} must be the same here as on the other machines.")
     machine.save()
+    for repo in Repo.objects.exclude(pk__in=Machine.local_repos.through.objects.values("repo")):
+        if repo.is_local and Path(repo.clone_url).exists():
+            machine.local_repos.add(repo)  # They were its own before it was forgotten.
     return differences
 
 
@@ -62,7 +73,8 @@ def differing(one: Machine, other: Machine) -> set[str]:
 def note_heartbeat(load: Load) -> list[str]:
     """Returns the sessions that await a step by this host, in case its nudge was lost."""
     row = Machine.objects.filter(pk=settings.MACHINE_ID)
-    if not row.exists():  # It was forgotten, and is back.
+    # If it was forgotten and is back, `placement.here` may already have made it a bare row.
+    if not row.filter(address=settings.MACHINE_ADDRESS).exists():
         enrol()
     elif settings.MACHINE_ADDRESS:
         shared_secrets.exchange()
@@ -70,6 +82,8 @@ def note_heartbeat(load: Load) -> list[str]:
     row.update(heard_at=Now(), **load.model_dump())
     if row.filter(is_lost=True).exists():
         _set_lost(row.get(), False)
+    if load.disk_free_mb << 20 < disk.ENOUGH_BYTES:
+        note_holdup(Session.objects.filter(machine=settings.MACHINE_ID), DISK_IS_FULL)
     place_waiting()
     changing = hosted().filter(status__in=[Status.PROVISIONING, Status.STOPPING])
     mine = changing.filter(machine=settings.MACHINE_ID).values_list("pk", flat=True)
@@ -77,16 +91,25 @@ def note_heartbeat(load: Load) -> list[str]:
 
 
 def place_waiting() -> None:
-    for pk in hosted().filter(machine=None).order_by("pk").values_list("pk", flat=True):
+    """Every heartbeat comes here, so a long queue must not cost a transaction for each."""
+    waiting = hosted().filter(machine=None).order_by("pk")
+    hopeful = waiting.exclude(workspace__machine__is_lost=True)
+    no_room = set()
+    for pk, *needs in hopeful.values_list("pk", "backend", "workspace__repo", "workspace__machine"):
+        if tuple(needs) in no_room:
+            continue
         with transaction.atomic():
-            if session := hosted().filter(pk=pk, machine=None).with_related().first():
+            if session := waiting.filter(pk=pk).with_related().first():
                 sync_on_commit(session)
+                if session.machine is None:
+                    no_room.add(tuple(needs))
 
 
 def note_lost_machines() -> None:
-    """Only a machine that is itself heard can judge: the silence may have been the database's."""
+    """Only one that has been heard for a while can judge: the silence may be the database's."""
     silent = Machine.objects.silent()
-    if not silent.filter(pk=settings.MACHINE_ID).exists():
+    just_back = Machine.objects.filter(heard_since__gt=Now() - LOST_AFTER / 2)
+    if not (silent | just_back).filter(pk=settings.MACHINE_ID).exists():
         for machine in silent.filter(is_lost=False):
             _set_lost(machine, True)
 

@@ -48,6 +48,6 @@ def leave_if_drained(workspace: Workspace) -> None:
     if not (workspace.machine and workspace.machine.is_draining):
         return
     last = workspace.sessions.exclude(started_at=None).order_by("pk").last()
-    is_saved = last is None or hasattr(last, "saved_work")
+    is_saved = last is None or (hasattr(last, "saved_work") and not last.saved_work.note)
     if is_saved and placement.roomiest(workspace.repo):
         move(workspace, actor=None)

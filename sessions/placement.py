@@ -34,6 +34,10 @@ def place(session: Session) -> str:
         machine = found
         if session.is_sandboxed:
             Workspace.objects.filter(pk=workspace.pk).update(machine=machine)
+    elif not session.is_sandboxed:
+        machine = here()  # It runs elsewhere already, and only its terminal needs keeping.
+    elif owner := machine_with(workspace.repo):
+        return f"{workspace.repo} is a path on {owner}. It starts when that machine can take it."
     else:
         return NO_ROOM
     session.machine, session.moves = machine, workspace.moves

@@ -16,13 +16,24 @@ from admin_policy.models import User
 from admin_policy.text import headline, shorten
 from sessions import archive, recordings, spending
 from sessions.actions import MAX_SUMMARY, announce, log_event, sync_on_commit
-from sessions.models import LIVE, STARTING, Backend, ChangedFile, SavedWork, Session, Status
+from sessions.models import (
+    LIVE,
+    STARTING,
+    Backend,
+    ChangedFile,
+    SavedWork,
+    Session,
+    SessionQuerySet,
+    Status,
+)
 from sessions.runtimes.base import runtime_of
 from sessions.wire import job
 from sessions.wire.orders import Changes, Limit, Report, Result
 from sessions.workflows import record_workflow
 
 SHORT_OF_MEMORY = "It starts when the server has more memory free."
+STORAGE_FAILS = "Storage is failing. Its files wait on its machine, and nothing is lost."
+DISK_IS_FULL = "Its machine's disk is full. It goes on when there is room."
 NOTHING_COLLECTED = (
     "This ran on the runtime adapter. Crabfleet cannot collect its changes, its summary or its "
     "cost from there, nor validate or deliver them: look for a branch that the agent pushed."
@@ -74,6 +85,17 @@ def _store_files(report: Report) -> None:
         archive.store(session, "screen.txt", result.screen if result.screen.strip() else "")
         archive.store(session, "dialogue.md", result.dialogue)
         archive.store(session, "changes.patch", result.patch)
+
+
+@transaction.atomic
+def note_holdup(sessions: SessionQuerySet, why: str) -> None:
+    """Their host is waiting something out, which is a sign of life: no run may stall for it."""
+    rows = sessions.unfinished()
+    rows.filter(backend=Backend.SANDBOX).exclude(heartbeat_at=None).update(
+        heartbeat_at=timezone.now()
+    )
+    for session in rows.exclude(last_event=why).with_related():
+        log_event(session, why)
 
 
 @transaction.atomic

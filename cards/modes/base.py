@@ -97,7 +97,7 @@ class Mode(ABC):
 
     def latest_work(self, **where: Any) -> SavedWork | None:
         saved = self.run.turns.filter(session__saved_work__isnull=False, **where)
-        turn = saved.order_by("id").last()
+        turn = saved.exclude(session__abandoned=True).order_by("id").last()
         return turn.work if turn else None
 
     def was_built_on(self) -> bool:

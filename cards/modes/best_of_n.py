@@ -50,7 +50,11 @@ class BestOfN(Mode):
         if turn.is_active or turn.workspace.is_in_use():
             raise Conflict(f"attempt {turn.seat} has not ended yet")
         writers = self.card.runs.filter(workspace=turn.workspace, read_only=False)
-        last = writers.filter(session__saved_work__isnull=False).order_by("id").last()
+        last = (
+            writers.filter(session__saved_work__isnull=False, session__abandoned=False)
+            .order_by("id")
+            .last()
+        )
         if not (last and last.session and last.session.saved_work.file_count):
             raise BadInput(f"attempt {turn.seat} changed nothing")
         self.run.result = last.session.saved_work

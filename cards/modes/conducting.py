@@ -74,6 +74,8 @@ def _is_in_place(turn: Turn) -> bool:
         return True
     base = turn.mode_run.base_commit
     last = Session.objects.filter(workspace=turn.workspace).order_by("id").last()
+    if last and last.abandoned:  # What it has handed in since is not in the new checkout.
+        return False
     head = getattr(getattr(last, "saved_work", None), "head_commit", None) if last else base
     wanted = [each["commit"] or base for each in turn.sources]
     return turn.access != Turn.Access.CHECKS and wanted == [head]

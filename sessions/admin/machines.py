@@ -4,7 +4,7 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
-from django.template.defaultfilters import filesizeformat
+from django.template.defaultfilters import filesizeformat, pluralize
 
 from admin_policy.admin.base import ConsolePage, NeverAdded, NeverDeleted, acting_user
 from admin_policy.audit import record_audit
@@ -29,7 +29,9 @@ class MachineAdmin(NeverAdded, NeverDeleted, ConsolePage[Machine]):
         if machine.is_lost:
             return "Unreachable"
         if machine.is_draining:
-            return "Draining" if machine.session_count else "Drained"
+            return "Draining" if machine.session_count or machine.work_to_copy else "Drained"
+        if machine.disk_free_mb is not None and machine.disk_free_mb < placement.LEAST_DISK_MB:
+            return "Short of disk"
         if differing := machines.differing(machine, placement.here()):
             return f"Its settings differ from this server's: {', '.join(sorted(differing))}"
         if not machine.runs_sandboxes:
@@ -43,7 +45,7 @@ class MachineAdmin(NeverAdded, NeverDeleted, ConsolePage[Machine]):
 
     @admin.display(description="load", ordering="load")
     def busy(self, machine: Machine) -> str:
-        return f"{machine.load:.1f} on {machine.cores} cores"
+        return f"{machine.load:.1f} on {machine.cores} core{pluralize(machine.cores)}"
 
     @admin.display(description="memory free", ordering="memory_free_mb")
     def memory(self, machine: Machine) -> str | None:

@@ -4,20 +4,28 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from admin_policy.git import git
+from admin_policy.git import GitError, git
 from sessions.guest.workspace import LARGE_FILES_REF
 from sessions.host import large_files, saved_work
+from sessions.host.disk import room_in
 from sessions.host.machine import Machine
 from sessions.host.paths import WorkspaceFiles
 from sessions.wire.orders import FetchCopies, HandInCopy
 
 
-async def hand_in(machine: Machine, call: HandInCopy) -> None:
-    """Raises ConnectionError while web or storage is away."""
+async def hand_in(machine: Machine, call: HandInCopy) -> str:
+    """Returns why it never can be done, if so. Raises ConnectionError while storage is away."""
     repository = WorkspaceFiles(machine.data, call.workspace).repository
-    with tempfile.NamedTemporaryFile(dir=repository.parent) as bundle:
-        await asyncio.to_thread(_pack, repository, call, Path(bundle.name))
-        await machine.web.upload_copy(call.session_id, Path(bundle.name))
+    if not repository.exists():
+        return "its commits are no longer there"
+    await room_in(repository)
+    try:
+        with tempfile.NamedTemporaryFile(dir=repository.parent) as bundle:
+            await asyncio.to_thread(_pack, repository, call, Path(bundle.name))
+            await machine.web.upload_copy(call.session_id, Path(bundle.name))
+    except GitError as error:
+        return str(error)
+    return ""
 
 
 async def fetch(machine: Machine, call: FetchCopies) -> None:

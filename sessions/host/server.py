@@ -127,7 +127,7 @@ class Host:
             case Discard():
                 await asyncio.to_thread(removal.discard_workspace, machine.data, call)
             case HandInCopy():
-                await copies.hand_in(machine, call)
+                return await copies.hand_in(machine, call)
             case FetchCopies():
                 await copies.fetch(machine, call)
             case CheckSandbox():

@@ -59,6 +59,7 @@ class Steward:
         self._has_order = asyncio.Event()
         self._order_wanted = asyncio.Event()
         self._report_wanted = asyncio.Event()
+        self._chapters_wanted = asyncio.Event()
         self._stop_wanted = asyncio.Event()
         self.ledger = Ledger(self._files, self._note_spending)
         self._spending_judged = asyncio.Event()
@@ -81,7 +82,8 @@ class Steward:
         self.sync()
         try:
             async with asyncio.TaskGroup() as tasks:
-                helpers = [tasks.create_task(self._fetch_orders()), tasks.create_task(self._tell())]
+                chores = (self._fetch_orders(), self._tell(), self._keep_handing_in_chapters())
+                helpers = [tasks.create_task(chore) for chore in chores]
                 report = await self._see_through()
                 for helper in helpers:
                     helper.cancel()
@@ -160,10 +162,8 @@ class Steward:
             base_commit=changes.base_commit,
             head_commit=changes.head_commit,
         )
-        try:
-            await _once_storage_answers(partial(copies.hand_in, self._machine, call))
-        except GitError as error:
-            logger.warning("The work of %s is only on this machine: %s", self.session_id, error)
+        if obstacle := await _once_storage_answers(partial(copies.hand_in, self._machine, call)):
+            logger.warning("The work of %s is only on this machine: %s", self.session_id, obstacle)
 
     async def _run_keeper(self) -> None:
         """Follow the session's keeper to its end, starting one if none is alive."""
@@ -224,6 +224,12 @@ class Steward:
             if not self._spending_judged.is_set() and not self._report_wanted.is_set():
                 await self._fetch_order()
                 self._spending_judged.set()
+            self._chapters_wanted.set()
+
+    async def _keep_handing_in_chapters(self) -> None:
+        """Apart from the status, which must go on while storage is away."""
+        while await self._chapters_wanted.wait():
+            self._chapters_wanted.clear()
             await self._hand_in_chapters()
 
     async def _hand_in_chapters(self) -> None:
@@ -313,7 +319,7 @@ class Steward:
         return (await self._current_order()).egress
 
 
-async def _once_storage_answers(attempt: Callable[[], Awaitable[None]]) -> None:
+async def _once_storage_answers(attempt: Callable[[], Awaitable[str | None]]) -> str | None:
     while True:
         with suppress(ConnectionError):
             return await attempt()

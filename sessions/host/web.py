@@ -44,16 +44,19 @@ class Web:
         )
         # Each call costs web a thread and a database write; people's requests come first.
         self._turns = asyncio.Semaphore(4)
+        # Reports with files queue apart, so that slow storage holds up no order or sign of life.
+        self._turns_to_store = asyncio.Semaphore(4)
 
     async def order(self, session_id: str) -> Order | None:
         """None if web knows of no such session, or has already seen it end."""
-        response = await self._call("GET", f"sessions/{session_id}")
+        response = await self._call(self._turns, "GET", f"sessions/{session_id}")
         return Order.model_validate_json(response.content) if response.is_success else None
 
     async def report(self, report: Report) -> bool:
         """False if web has no more use for the session's keeper."""
         path = f"sessions/{report.session_id}"
-        return (await self._call("POST", path, report.model_dump_json())).is_success
+        turns = self._turns_to_store if report.chapter or report.result else self._turns
+        return (await self._call(turns, "POST", path, report.model_dump_json())).is_success
 
     async def heartbeat(self, load: Load) -> list[str]:
         """The sessions to look at. It never waits behind reports, and is not repeated."""
@@ -92,10 +95,12 @@ class Web:
         except httpx.HTTPError as error:
             raise ConnectionError(f"storage failed on the work of {session_id}") from error
 
-    async def _call(self, method: str, path: str, content: str = "") -> httpx.Response:
+    async def _call(
+        self, turns: asyncio.Semaphore, method: str, path: str, content: str = ""
+    ) -> httpx.Response:
         while True:
             try:
-                async with self._turns:
+                async with turns:
                     response = await self._client.request(method, path, content=content)
             except httpx.TransportError:
                 await asyncio.sleep(RETRY_SECONDS)

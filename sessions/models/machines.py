@@ -3,6 +3,7 @@ from functools import cached_property
 
 from django.conf import settings
 from django.db import models
+from django.db.models import Q
 from django.db.models.functions import Now
 
 from admin_policy.models import Repo
@@ -14,7 +15,9 @@ LOST_AFTER = timedelta(seconds=20)
 class MachineQuerySet(models.QuerySet["Machine"]):
     def silent(self) -> "MachineQuerySet":
         """By the database's clock, since those of the machines may differ."""
-        return self.filter(heard_at__lt=Now() - LOST_AFTER)
+        long_ago = Now() - LOST_AFTER
+        never_came = Q(heard_at=None, joined_at__lt=long_ago) & ~Q(address="")
+        return self.filter(Q(heard_at__lt=long_ago) | never_came)
 
 
 class Machine(models.Model):
@@ -34,6 +37,9 @@ class Machine(models.Model):
         "most sessions", null=True, blank=True, help_text="Empty leaves it to its memory."
     )
     is_draining = models.BooleanField(default=False)
+    work_to_copy = models.PositiveBigIntegerField(
+        default=0, help_text="Saved work up to this id is from when it was alone, and has no copy."
+    )
 
     cores = models.PositiveIntegerField(default=1)
     load = models.FloatField(default=0)

@@ -4,16 +4,23 @@ import uuid
 from datetime import timedelta
 
 import pytest
+from django.core.files.storage import Storage
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from admin_policy import shared_secrets
 from admin_policy.datadir import DataDir
 from admin_policy.models import Reconciliation
 from cards.models import Run
-from crabfleet import tasks
-from sessions import machines, placement
+from crabfleet import s3, tasks
+from sessions import copies, machines, placement, reports
 from sessions.models import Machine, Session
-from sessions.wire.orders import Load, Order
+from sessions.wire.job import Outcome
+from sessions.wire.orders import Load, Order, Report, Result
+from tests.support import services
+from tests.web.conducting import Conducted
+from tests.web.conftest import Program
 
 ADMIN = "/admin/fleet_sessions/machine/"
 ROOMY = {"cores": 2, "load": 0, "memory_free_mb": 8000, "disk_free_mb": 8000}
@@ -167,3 +174,143 @@ def test_a_token_that_is_rotated_on_one_machine_reaches_the_others(settings, tmp
     second.replace_secret("bootstrap-token", "rotated")
     exchange(first, second, first)
     assert first.bootstrap_token() == second.bootstrap_token() == "rotated"
+
+
+def test_a_run_that_waits_for_storage_says_so_and_does_not_stall(owner, fleet, monkeypatch):
+    key, session = started(owner, fleet)
+    long_ago = timezone.now() - timedelta(minutes=10)
+    Run.objects.update(pulsed_at=long_ago)
+    Session.objects.update(heartbeat_at=long_ago)
+    Reconciliation.objects.create(pk=1, awake_since=long_ago)
+
+    def fail(*arguments):
+        raise s3.StorageFailure("storage is not answering")
+
+    monkeypatch.setattr(Storage, "save", fail)
+    result = Result(outcome=Outcome("finished"), screen="Done.")
+    report = Report(session_id=session, result=result).model_dump_json()
+    for _ in range(2):
+        assert (
+            fleet.host.post(f"/internal/sessions/{session}", report, "text/json").status_code > 500
+        )
+    tasks.reconcile()
+
+    assert owner.card(key)["lane"] == "Running"
+    assert Session.objects.get().events.filter(message=reports.STORAGE_FAILS).count() == 1
+
+
+def test_a_session_says_when_its_machines_disk_is_full(owner, fleet):
+    _, session = started(owner, fleet)
+
+    machines.note_heartbeat(Load(**ROOMY | {"disk_free_mb": 3}))
+
+    assert shown(owner, session)["lastEvent"] == reports.DISK_IS_FULL
+
+
+def test_work_from_when_a_machine_was_alone_is_copied_before_it_is_drained(
+    owner, fleet, settings, monkeypatch
+):
+    keys = []
+    for _ in range(3):
+        keys.append(started(owner, fleet)[1])
+        fleet.host.end(keys[-1])
+    asked = []
+    monkeypatch.setattr(copies, "call_host", lambda call, machine: asked.append(call.session_id))
+    Machine.objects.update(heard_at=None)
+    settings.MACHINE_ADDRESS = "127.0.0.1:7312"
+    machines.enrol()
+    fleet.change(fleet.one, is_draining=True)
+    assert ">Draining<" in owner.get(ADMIN).text
+
+    copies.copy_earlier_work()
+    copies.copy_earlier_work()
+
+    assert asked == keys[::-1]
+    assert ">Drained<" in owner.get(ADMIN).text
+
+
+def test_a_copy_that_can_never_be_made_is_not_waited_for(owner, fleet, monkeypatch):
+    _, session = started(owner, fleet)
+    fleet.host.end(session)
+    monkeypatch.setattr(copies, "call_host", lambda call, machine: "it is too large")
+
+    response = fleet.on(fleet.two).get(f"/internal/sessions/{session}/copy")
+
+    assert (response.status_code, "it is too large" in response.text) == (410, True)
+
+
+def test_a_forgotten_machine_that_returns_has_its_address_and_repos_again(fleet, settings, repo):
+    Machine.objects.all().delete()
+    settings.MACHINE_ADDRESS = "127.0.0.1:7312"
+    placement.here()  # Its worker was quicker than its host.
+
+    fleet.beat(fleet.server)
+
+    assert placement.machine_with(repo).address == "127.0.0.1:7312"
+
+
+def test_a_machine_that_joined_and_was_never_heard_is_lost(fleet):
+    long_ago = timezone.now() - timedelta(minutes=1)
+    fleet.change(fleet.two, heard_at=None, joined_at=long_ago, address="127.0.0.1:7312")
+
+    machines.note_lost_machines()
+
+    assert Machine.objects.get(pk=fleet.two.pk).is_lost
+
+
+def test_no_machine_is_lost_for_the_databases_absence(fleet):
+    Machine.objects.update(heard_at=timezone.now() - timedelta(minutes=10))
+    fleet.beat(fleet.server)
+    fleet.change(fleet.server, heard_since=timezone.now() + timedelta(minutes=10))  # Just now.
+
+    machines.note_lost_machines()
+
+    assert not Machine.objects.filter(is_lost=True).exists()
+
+
+def test_a_heartbeat_costs_the_same_however_many_wait(owner, fleet):
+    Machine.objects.update(max_sessions=0)
+    costs = []
+    for _ in range(3):
+        owner.open_session(command="bash")
+        with CaptureQueriesContext(connection) as queries:
+            machines.place_waiting()
+        costs.append(len(queries))
+
+    assert costs[0] == costs[2]
+
+
+def test_a_runners_terminal_needs_no_room_and_is_revived_off_a_lost_machine(owner, fleet):
+    def register():
+        work = {"workKey": "k", "workKind": "k", "repo": "acme/demo", "owner": "owner"}
+        reply = Program(services.OPENCLAW).ok("post", "/api/openclaw/action-sessions", **work)
+        return reply["session"]["id"]
+
+    key = register()
+    assert shown(owner, key)["machine"] == "one"
+    owner.ok("post", f"/api/interactive-sessions/{key}/actions", action="stop")
+    fleet.lose(fleet.one)
+    Machine.objects.update(max_sessions=0)
+
+    assert shown(owner, register())["machine"] == fleet.server.name
+
+
+def test_a_mode_never_takes_up_what_an_abandoned_turn_hands_in(owner, fleet):
+    fleet.change(fleet.two, max_sessions=0)
+    best = Conducted(owner, fleet.on(fleet.one), "best_of_n", options={"attempts": 2})
+    old = best.at_work()["1"]
+    fleet.host.beat(old)
+    fleet.change(fleet.two, max_sessions=None)
+    fleet.lose(fleet.one)
+    best.act("relocate")
+    fleet.on(fleet.one)
+    best.end_session(old)
+    fleet.on(fleet.two)
+    best.end("2")
+
+    fleet.host.report(best.at_work()["1"], result=Result(outcome=Outcome("stopped")))
+    best.act("stop")
+    for session in Session.objects.unfinished():
+        fleet.host.report(session.key, result=Result(outcome=Outcome("stopped")))
+
+    assert "changed nothing" in best.refusal("pick", choice=1)

@@ -10,7 +10,7 @@ import httpx
 from admin_policy.text import one_line
 from sessions.host.gateway.calls import Call
 from sessions.host.gateway.downstream import Refusal
-from sessions.host.gateway.outbound import fetch
+from sessions.host.gateway.outbound import fetch, read_whole
 from sessions.wire.orders import GitHubAccess
 
 # Each is a path under /repos/OWNER/NAME.
@@ -48,10 +48,12 @@ async def relay(call: Call, access: GitHubAccess) -> None:
         link = re.sub(r"/repositories/\d+/", f"/repos/{access.repo}/", link)
         kind = response.headers.get("content-type", "")
         kept = [(b"content-type", kind.encode()), (b"link", link.encode())]
-        await call.client.begin(response.status_code, kept)
         if "json" in kind:  # A repo's description can include a token for cloning it.
-            await call.client.write(CLONE_TOKEN.sub(rb'\1""', await response.aread()))
+            content = CLONE_TOKEN.sub(rb'\1""', await read_whole(response))
+            await call.client.begin(response.status_code, kept)
+            await call.client.write(content)
         else:
+            await call.client.begin(response.status_code, kept)
             async for chunk in response.aiter_bytes():
                 await call.client.write(chunk)
         await call.client.end()
@@ -100,7 +102,7 @@ async def _repo_of(node_id: str, access: GitHubAccess) -> str:
     url = _graphql_url(access)
     async with fetch("POST", url, _headers(access), question, trusted=True) as response:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
-            node: Any = json.loads(await response.aread())["data"]["node"]
+            node: Any = json.loads(await read_whole(response))["data"]["node"]
             return str((node.get("repository") or node)["nameWithOwner"]).lower()
     return ""
 

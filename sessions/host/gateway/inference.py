@@ -15,7 +15,7 @@ from sessions.agents.providers import Provider, no_key_message
 from sessions.host.gateway.calls import Call
 from sessions.host.gateway.downstream import Refusal
 from sessions.host.gateway.meter import UsageReader
-from sessions.host.gateway.outbound import fetch, redacted
+from sessions.host.gateway.outbound import fetch, read_whole, redacted
 from sessions.wire.orders import Limit, ModelAccess
 
 # In seconds. Codex waits five minutes for a reply; a longer limit pauses the run instead.
@@ -38,20 +38,20 @@ async def relay(call: Call, provider: Provider) -> None:
                 async with aclosing(_metered(reply, call, access)) as chunks:
                     await call.pass_on(reply, chunks)
                 return
-            await reply.aread()
+            text = (await read_whole(reply)).decode(errors="replace")
         if reply.status_code == 401 and access.expires_at and pause == RATE_LIMIT_PAUSES[0]:
             await call.caller.egress(fresh=True)  # Another session may have had it refreshed.
             continue
         # A passing rate limit is waited out here, since Codex would give up at once.
         now = time.time()
-        resets_at = limit_in_reply(reply.status_code, reply.headers, reply.text, now)
+        resets_at = limit_in_reply(reply.status_code, reply.headers, text, now)
         if (
             pause is None
             or reply.status_code != 429
             or not resets_at
             or resets_at > now + LONGEST_WAIT
         ):
-            await _pass_on_error(call, reply, access.key, resets_at)
+            await _pass_on_error(call, reply.status_code, text, access.key, resets_at)
             return
         await asyncio.sleep(max(pause, resets_at - now))
 
@@ -108,16 +108,15 @@ def _model_asked_for(call: Call) -> str:
 
 
 async def _pass_on_error(
-    call: Call, response: httpx.Response, key: str, resets_at: float | None
+    call: Call, status: int, text: str, key: str, resets_at: float | None
 ) -> None:
-    status = response.status_code
     if status == 400 or status >= 500:  # The agent acts on these: it compacts, or it retries.
-        await call.answer("application/json", redacted(response.text, key).encode(), status)
+        await call.answer("application/json", redacted(text, key).encode(), status)
         return
     # Agents hide the text of other refusals, or retry them in vain. They show a 400 at once.
-    explanation = response.text
+    explanation = text
     with suppress(ValueError, LookupError, TypeError):
-        explanation = str(response.json()["error"]["message"])
+        explanation = str(json.loads(text)["error"]["message"])
     explanation = one_line(redacted(explanation, key))
     if resets_at:
         call.caller.ledger.note_limit(Limit(reason=explanation, resets_at=resets_at))

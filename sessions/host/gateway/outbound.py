@@ -13,6 +13,7 @@ import httpx
 
 from admin_policy.networks import may_reach
 from admin_policy.origins import origin_of
+from admin_policy.replies import MAX_REPLY
 from admin_policy.text import one_line
 from admin_policy.tls import machine_trust
 from sessions.host.gateway.downstream import Refusal
@@ -111,6 +112,18 @@ async def fetch(
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         cause = one_line(redacted(str(error) or type(error).__name__, secret))
         raise Refusal(502, f"Crabfleet could not reach {where}: {cause}") from error
+
+
+async def read_whole(response: httpx.Response) -> bytes:
+    """Measured as it is unpacked, since all of a machine's sessions share the host's memory."""
+    content = bytearray()
+    async for chunk in response.aiter_bytes():
+        content += chunk
+        if len(content) > MAX_REPLY:
+            raise Refusal(
+                502, f"{response.url.host} sent more than the limit of {MAX_REPLY >> 20} MiB"
+            )
+    return bytes(content)
 
 
 async def _send(request: httpx.Request, networks: tuple[str, ...] | None) -> httpx.Response:
