@@ -11,8 +11,8 @@ import traceback
 from benchmarks import targets
 
 HEADLINE = ["terminal", "busy_echo", "fan_out", "starts", "routes", "grid", "up"]
-OTHERS = ["backup", "board", "capacity", "crowd", "desktop", "desktop_relay", "modes"]
-OTHERS += ["recordings", "runner", "shell"]
+OTHERS = ["backup", "board", "capacity", "commands", "crowd", "desktop", "desktop_relay"]
+OTHERS += ["modes", "recordings", "runner", "shell"]
 
 
 def run(name, options):

@@ -1,18 +1,21 @@
 from ninja import Status
 
+from admin_policy.inputs import clean_choice
 from admin_policy.json_api import OkOut, api_router
 from admin_policy.models import Role
 from admin_policy.paging import older_than, one_page
 from admin_policy.signin.requests import SignedInRequest
 from cards import actions, editing, images, reviewing, sources
 from cards.access import access_card
-from cards.models import Card
+from cards.models import Card, Lane
+from cards.modes.display import work_of_attempt
 from cards.schemas import (
     CardActionIn,
     CardEnvelope,
     CardIn,
     CardOut,
     CardPage,
+    ChangesOut,
     CommentIn,
     CreatedOut,
     NewCardIn,
@@ -26,10 +29,16 @@ router = api_router("cards")
 
 
 @router.get("", response=CardPage)
-def list_cards(request: SignedInRequest, before: str = "", q: str = "") -> CardPage:
+def list_cards(
+    request: SignedInRequest, before: str = "", q: str = "", lane: str = "", archived: bool = True
+) -> CardPage:
     found = Card.objects.visible_to(request.user)
     if q:  # On its own, the search reads only the board's index.
         found = Card.objects.filter(pk__in=found.matching(q).values("pk"))
+    if lane:
+        found = found.filter(lane=clean_choice(lane, "lane", Lane.values))
+    if not archived:
+        found = found.filter(archived_at=None)
     cards, more = one_page(for_listing(found.filter(older_than(Card, before))))
     return CardPage(cards=CardOut.many(cards), next=more)
 
@@ -76,6 +85,13 @@ def list_runs(request: SignedInRequest, key: str) -> RunsOut:
         for run in runs.filter(step=0).order_by("-attempt")
     ]
     return RunsOut(runs=whole)
+
+
+@router.get("/{key}/changes", response=ChangesOut)
+def get_changes(request: SignedInRequest, key: str, attempt: int | None = None) -> ChangesOut:
+    """The card's, or those of one attempt of its best of N."""
+    card = access_card(request.user, key)
+    return ChangesOut.whole(card.work if attempt is None else work_of_attempt(card, attempt))
 
 
 @router.delete("/{key}", response=OkOut)

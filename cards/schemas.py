@@ -16,7 +16,6 @@ from cards.modes.display import progress_of, state_of
 from cards.modes.schemas import ModeStateOut
 from cards.workflows.splitting import Slice, proposal_of
 from sessions import archive
-from sessions.host.diffs import MAX_LISTED_FILES
 from sessions.models import Runtime, SavedWork, Usage
 from sessions.patches import split_by_path
 from sessions.schemas import EXCERPT, Capabilities
@@ -73,6 +72,16 @@ class ChangesOut(Shape):
             validation=work.validation or None,
             truncated=bool(files),
         )
+
+    @classmethod
+    def whole(cls, work: SavedWork | None) -> Self:
+        if work is None:
+            return cls()
+        work.first_files = list(work.files.all())  # type: ignore[attr-defined]
+        changes = cls.of(work)
+        changes.patch = archive.read(work.session, "changes.patch")
+        changes.truncated = len(split_by_path(changes.patch)) < work.file_count
+        return changes
 
 
 class UsageOut(Shape):
@@ -225,6 +234,7 @@ class CardOut(Shape):
     next_run_at: Time | None
     last_scheduled_run_at: Time | None
     pending_message: str
+    pushed: bool = Field(description="Whether its commit is on the remote's branch.")
     logs: list[str]
     changes: ChangesOut
     run: RunOut | None
@@ -267,6 +277,7 @@ class CardOut(Shape):
             progress=[card.mode_run.note] if card.mode_run else [],
             prompt=card.prompt_excerpt,
             pending_message=card.pending_excerpt,
+            pushed=card.is_pushed,
             repo=card.repo.name,
             number=card.source_number,
             source_url=card.source_url or None,
@@ -283,7 +294,7 @@ class CardOut(Shape):
     @classmethod
     def fresh(cls, card: Card) -> Self:
         """One card as it is now, whole."""
-        card = for_listing(Card.objects.filter(pk=card.pk), MAX_LISTED_FILES).defer(None).get()
+        card = for_listing(Card.objects.filter(pk=card.pk), files=0).defer(None).get()
         [whole] = cls.many([card])
         whole.prompt, whole.pending_message = card.prompt, card.pending_message
         whole.usage = UsageOut.of(Total.of(Usage.objects.filter(session__run__card=card)))
@@ -293,9 +304,7 @@ class CardOut(Shape):
         if whole.run and card.run:
             whole.run.usage = usage_of(card.run)
             whole.run.summary = card.run.summary
-        if card.work:
-            whole.changes.patch = patch = archive.read(card.work.session, "changes.patch")
-            whole.changes.truncated = len(split_by_path(patch)) < card.work.file_count
+        whole.changes = ChangesOut.whole(card.work)
         return whole
 
 

@@ -50,7 +50,7 @@ def examine(user: User) -> Report:
             f"Do what that says. If the host is silent: {restart.format('host')}",
         ),
         "agents": (_agents, "Install Crabfleet again."),
-        "keys": (lambda: _keys(user), "Run `crabfleet setup`."),
+        "keys": (lambda: _keys(user), "Run `crabfleet setup` in a terminal: it asks for one."),
         "database": (_database, "Check the data directory's disk. `crabfleet up` migrates."),
         "broker": (_broker, restart.format("worker")),
         "storage": (_storage, "Check the data directory's disk, or CRABFLEET_STORAGE_URL."),

@@ -8,7 +8,7 @@ from admin_policy import allowlist, policy, repos
 from admin_policy.entries import clean_entry
 from admin_policy.inputs import clean_choice
 from admin_policy.json_api import OkOut, Shape, Time, api_router
-from admin_policy.models import Role
+from admin_policy.models import Repo, Role
 from admin_policy.schemas import PublicDeploymentOut
 from admin_policy.signin.requests import SignedInRequest
 from cards import recurrence, scheduler
@@ -38,6 +38,10 @@ class TickOut(Shape):
 
 class RepoNameIn(Shape):
     repo: str | None = None
+
+
+class ReposOut(Shape):
+    repos: list[str]
 
 
 class RepoIn(RepoNameIn):
@@ -91,6 +95,12 @@ def clean_up(request: SignedInRequest, body: CleanupIn = CleanupIn()) -> Cleanup
     """Removes ended sessions: those named, or all. `kept` says why any was not removed."""
     removed, kept = cleanup.clean_up(actor=request.user, keys=body.ids, force=body.force)
     return CleanupOut(state=StateOut.of(request), removed_ids=removed, kept=kept)
+
+
+@router.get("/repos", response=ReposOut)
+def list_repos(request: SignedInRequest) -> ReposOut:
+    """The enabled ones, with the preferred one first."""
+    return ReposOut(repos=list(Repo.objects.offered().values_list("name", flat=True)))
 
 
 @router.get("/repos/match", response=RepoNameIn)

@@ -93,6 +93,7 @@ def _prepare(data: DataDir, url: str, *options: str) -> None:
             find_bubblewrap()
     except NoSandbox as obstacle:
         say(f"{obstacle}\nSessions will wait until that is done; no restart is needed.\n")
+    say("Preparing the database…")
     if notice := manage(data, "prepare", *options):
         say(notice)
 

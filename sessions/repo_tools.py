@@ -15,7 +15,7 @@ from admin_policy.text import one_line
 from sessions import errands
 from sessions.actions import log_event
 from sessions.host.errands import MB
-from sessions.manifests.replies import Context, Failure, Status, ToolResult
+from sessions.manifests.replies import Failure, Status, ToolResult
 from sessions.models import Session
 from sessions.wire.places import GUEST
 
@@ -24,8 +24,8 @@ TOOL_SECONDS = 60
 Reply = TypeVar("Reply")
 
 
-def overview(session: Session) -> tuple[Context, Status]:
-    return _crab(session, Context, "whoami"), _crab(session, Status, "status")
+def overview(session: Session) -> Status:
+    return _crab(session, Status, "status")
 
 
 def run_tool(

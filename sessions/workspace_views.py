@@ -44,7 +44,7 @@ def tools_dialog(request: SignedInRequest, key: str) -> HttpResponse:
     session, user = access_session(request.user, key, need=Access.CONTROL), request.user
     context: dict[str, object] = {"session": session}
     try:
-        context["entered"], context["status"] = repo_tools.overview(session)
+        context["status"] = repo_tools.overview(session)
         if request.method == "POST":
             name, arguments = request.POST.get("tool"), request.POST.get("arguments")
             context["result"] = repo_tools.run_tool(session, name, arguments, actor=user)

@@ -119,7 +119,8 @@ def _require_reviewable(card: Card, commit: str | None) -> None:
     if run and run.workspace and run.workspace.is_in_use():
         raise Conflict("the work is still being saved; try again in a moment")
     if card.work is None:
-        raise BadInput("there is no work to approve")
+        advice = ": pick an attempt first" if card.mode == "best_of_n" and card.mode_run else ""
+        raise BadInput(f"there is no work to approve{advice}")
     if commit is not None and commit != card.work.head_commit:
         raise Conflict("the work has changed since you looked at it; review it again")
 

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
+from admin_policy.errors import NotFound
 from admin_policy.text import one_line
-from cards.models import Card, Turn
+from cards.models import Card, RunStatus, Turn
 from cards.modes import steps
 from cards.modes.catalogue import mode_of
 from cards.modes.schemas import ModeStateOut, RemarkOut, TurnOut
-from sessions.models import Session
+from sessions.models import SavedWork, Session
 
 WIDTH, HEIGHT, MARGIN = 600, 160, 14
 
@@ -32,6 +33,13 @@ def state_of(card: Card) -> ModeStateOut | None:
         chat=chat,
         **mode.details(),
     )
+
+
+def work_of_attempt(card: Card, number: int) -> SavedWork | None:
+    mode = mode_of(card) if card.mode_run else None
+    if not (mode and mode.turns(kind="attempt", seat=str(number)).exists()):
+        raise NotFound(f"{card} has no best-of-N attempt {number}")
+    return mode.latest_work(seat=str(number))
 
 
 def earlier_work(card: Card) -> dict[int, dict[str, str]]:
@@ -68,7 +76,7 @@ def progress_of(state: ModeStateOut) -> list[str]:
 
 
 def _facts_of(turn: TurnOut) -> str:
-    facts = [turn.agent, turn.status]
+    facts = [turn.agent, "starting" if turn.status == RunStatus.LEASING else turn.status]
     if work := turn.work:
         facts += [f"+{work.additions} -{work.deletions}", f"validation {work.validation or 'none'}"]
     facts += [f"${turn.cost_usd:.2f}" if turn.cost_usd else "", turn.problem]

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 
 from crabfleet.cli.console import Console
-from crabfleet.client.api import Client, clean_id
+from crabfleet.client.api import Client, full_id
 from crabfleet.client.errors import Failure, Misuse, Unreachable
 from crabfleet.client.terminal import Size, Terminal, open_terminal
 
@@ -36,7 +36,7 @@ class DetachKey:
 class Attachment:
     def __init__(self, client: Client, console: Console, key: str, detach_key: DetachKey) -> None:
         self._client, self._console, self._detach_key = client, console, detach_key
-        self._key = clean_id(key).upper()
+        self._key = full_id(key, "IS")
         self._terminal: Terminal | None = None
         self._first_opened = asyncio.Event()
         self._resized = asyncio.Event()

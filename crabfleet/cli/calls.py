@@ -94,10 +94,10 @@ class Call(typer.Context):
         return received.decode("utf-8-sig", errors="replace")
 
     async def repo(self, named: str | None) -> str | None:
-        from crabfleet.client.checkout import Checkout, default_repo
+        from crabfleet.client.checkout import Checkout, default_repo, full_name
 
         if named and named.strip():
-            return named
+            return await full_name(self.client, named)
         if self.console.is_local:
             return await default_repo(self.client, Checkout.around())
         root, *remotes = self.obj.checkout.split("\n")

@@ -25,7 +25,9 @@ from crabfleet.client import cards
 from crabfleet.client.errors import Failure, Misuse, TimedOut
 from crabfleet.client.particulars import particulars
 
+LISTED = 100
 CHOOSING = ("pick", "promote")
+NOT_PICKED = "No attempt is picked yet. Read one with --attempt N, then `card act ID pick N`."
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 commands = Commands("Write cards, run them, and review what they change.")
@@ -52,7 +54,9 @@ async def new(
     workflow: Annotated[
         str | None, text_option("Run this workflow, with the prompt as its arguments.", "NAME")
     ] = None,
-    policy: Annotated[str | None, text_option("How it is merged.", "NAME")] = None,
+    policy: Annotated[
+        str | None, text_option("open_pr, merge_when_green or fix_until_green_and_merge.", "NAME")
+    ] = None,
     runtime: Runtime = None,
     number: Annotated[int | None, text_option("An issue or PR to start from.", "N")] = None,
     after: Annotated[list[str] | None, text_option("A card to wait for.", "ID")] = None,
@@ -77,7 +81,7 @@ async def new(
         options=mode_options or None,
         profile=profile,
         workflow=workflow,
-        policy=policy,
+        policy=policy and policy.replace("-", "_"),
         runtime=runtime,
         number=number,
         dependsOn=after or None,
@@ -92,21 +96,22 @@ async def list_cards(
     call: Call,
     search: Annotated[list[str] | None, typer.Argument(metavar="WORDS")] = None,
     lane: Annotated[str | None, text_option("todo, running, review or done.", "NAME")] = None,
-    archived: Annotated[bool, typer.Option("--all", help="With archived ones.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help=f"Every one, archived too, and not the newest {LISTED}.")
+    ] = False,
 ) -> None:
     """List cards, newest first."""
-    wanted = (lane or "").strip().lower().removeprefix("human ")
-    if wanted not in ("", "todo", "running", "review", "done"):
-        raise Misuse("--lane must be todo, running, review or done.")
-    listed = [
-        card
-        for card in await call.client.cards(" ".join(search or []))
-        if (archived or not card["archivedAt"]) and card["lane"].lower().endswith(wanted)
-    ]
-    if not call.shown_as_json({"cards": listed}):
+    listed, more = await call.client.cards(
+        " ".join(search or []), lane=lane, archived=everything, limit=None if everything else LISTED
+    )
+    if not call.shown_as_json({"cards": listed, "more": more}):
         listings.show_cards(call.console, listed)
         if not listed:
-            call.console.say("No cards. Write one with `card new`.")
+            call.console.say(
+                "No cards match." if search or lane else "No cards. Write one with `card new`."
+            )
+    if more:
+        call.console.warn(f"These are the newest {LISTED}. Add words, --lane or --all for others.")
 
 
 @commands.command()
@@ -152,9 +157,10 @@ async def diff(
     raw: Annotated[
         bool, typer.Option("--raw", help="Keep control characters, for `git apply`.")
     ] = False,
+    attempt: Annotated[int | None, text_option("One attempt of a best of N.", "N")] = None,
 ) -> None:
     """Print a card's changes."""
-    console, changes = call.console, (await call.client.card(card))["changes"]
+    console, changes = call.console, await call.client.changes(card, attempt)
     if call.shown_as_json({"changes": changes}):
         return
     patch = changes["patch"]
@@ -174,7 +180,8 @@ async def diff(
     if changes["truncated"]:
         raise Failure("The patch leaves some files out for their size. Its branch has them all.")
     if not patch:
-        console.warn("It has no changes.")
+        can_pick = attempt is None and "pick" in cards.steps(await call.client.card(card))
+        console.warn(NOT_PICKED if can_pick else "It has no changes.")
 
 
 @commands.command()
@@ -213,7 +220,7 @@ async def act(
     action = action.strip().lower()
     if action in CHOOSING and choice is None and words and words.isdecimal():
         choice, words = int(words), None
-    said = {"lane" if action == "move" else "message": words}
+    said = {"lane": cards.lane_named(words)} if action == "move" else {"message": words}
     acted = await client.act_on_card(card, action, choice=choice, workflow=workflow, **said)
     await _report(call, acted, waits=wait)
 
@@ -233,7 +240,7 @@ async def wait(
     try:
         async with asyncio.timeout(seconds):
             async for latest in call.client.follow_card(card):
-                line = one_line(f"{latest['id']}  {latest['lane']}  {cards.standing(latest)}")
+                line = one_line(f"{latest['id']}: {cards.standing(latest)}")
                 if line != said and cards.is_busy(latest):
                     call.console.warn(said := line)
     except TimeoutError:

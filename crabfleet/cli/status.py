@@ -9,6 +9,7 @@ from crabfleet.cli import listings
 from crabfleet.cli.calls import LONGEST_LINE, Call
 from crabfleet.cli.console import Styled
 from crabfleet.cli.parsing import Commands
+from crabfleet.client.endpoints import PERSON
 from crabfleet.client.errors import Failure
 
 Check = dict[str, Any]
@@ -30,7 +31,8 @@ async def inbox(call: Call) -> None:
 @commands.command()
 async def whoami(call: Call) -> None:
     """Show who the server takes you for."""
-    state = await call.client.get("/state")
+    is_direct = call.client.endpoint.prefix == PERSON  # Others have only the whole state.
+    state = await call.client.get("/session" if is_direct else "/state")
     user, agent = state["user"], state.get("agent")
     facts = {"login": name_of(user), "role": user["role"], "server": call.site}
     call.show({"user": user, "agent": agent}, facts | {"session": agent and agent["sessionId"]})
@@ -44,10 +46,10 @@ async def open_app(
     ] = None,
 ) -> None:
     """Open Crabfleet in the browser."""
-    from crabfleet.client.api import clean_id
+    from crabfleet.client.api import full_id
 
     call.client.require_person()
-    key = key and clean_id(key).upper()
+    key = key and full_id(key, "CY")
     page = f"/app/{'sessions' if key.startswith('IS-') else 'cards'}/{key}" if key else "/app"
     if not call.shown_as_json({"url": (url := call.site + page)}):
         call.console.say(url)

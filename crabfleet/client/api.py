@@ -41,12 +41,10 @@ class Client(Connection):
             self.require_person()
         return self.endpoint.prefix + route
 
-    async def _pages(self, route: str, name: str, **query: object) -> AsyncIterator[Json]:
+    async def _pages(self, route: str, **query: object) -> AsyncIterator[Json]:
         before = None
         while True:
-            page = await self.get(route, before=before, **query)
-            for item in page[name]:
-                yield item
+            yield (page := await self.get(route, before=before, **query))
             if not (before := page["next"]):
                 return
 
@@ -55,7 +53,7 @@ class Client(Connection):
     async def sessions(self, *, everything: bool = False) -> list[Json]:
         """Those still going and the latest to end, unless `everything` is asked for."""
         if everything:
-            return [session async for session in self._pages(SESSIONS, "sessions")]
+            return [each async for page in self._pages(SESSIONS) for each in page["sessions"]]
         return list((await self.get("/fleet"))["fleet"]["sessions"])
 
     async def session(self, key: str) -> Json:
@@ -117,11 +115,23 @@ class Client(Connection):
 
     # Cards
 
-    async def cards(self, search: str = "") -> list[Json]:
-        return [card async for card in self._pages("/cards", "cards", q=search)]
+    async def cards(
+        self, search: str, *, limit: int | None, lane: str | None = None, archived: bool = False
+    ) -> tuple[list[Json], bool]:
+        """The newest, and whether there are more."""
+        found: list[Json] = []
+        query = {"q": search, "lane": cards.lane_named(lane), "archived": archived}
+        async for page in self._pages("/cards", **query):
+            found += page["cards"]
+            if limit and len(found) >= limit:
+                return found[:limit], bool(found[limit:] or page["next"])
+        return found, False
 
     async def card(self, key: str) -> Json:
-        return dict((await self.get(f"/cards/{clean_id(key)}"))["card"])
+        return dict((await self.get(card_route(key)))["card"])
+
+    async def changes(self, key: str, attempt: int | None) -> Json:
+        return await self.get(card_route(key, "changes"), attempt=attempt)
 
     async def create_card(self, *, start: bool, **fields: object) -> Json:
         card: Json = (await self.post("/cards", **fields))["card"]
@@ -131,7 +141,7 @@ class Client(Connection):
             raise type(failure)(f"{card['id']} was made, but not started: {failure}") from failure
 
     async def act_on_card(self, key: str, action: str, /, **fields: object) -> Json:
-        route, action = f"/cards/{clean_id(key)}/actions", action.replace("-", "_")
+        route, action = card_route(key, "actions"), action.replace("-", "_")
         return dict((await self.post(route, **fields | {"action": action}))["card"])
 
     async def approve_card(self, key: str, commit: str | None) -> Json:
@@ -166,7 +176,7 @@ class Client(Connection):
 
     async def repos(self) -> list[str]:
         """The preferred one comes first."""
-        return list((await self.get("/state"))["repos"])
+        return list((await self.get("/state" if self.is_agent else "/repos"))["repos"])
 
     async def repo_at(self, addresses: list[str]) -> str | None:
         return (await self.get("/repos/match", address=addresses))["repo"] or None
@@ -185,5 +195,15 @@ def clean_id(key: str) -> str:
     return key.strip()
 
 
+def full_id(key: str, prefix: str) -> str:
+    """Its number alone will do."""
+    key = clean_id(key).upper()
+    return f"{prefix}-{key}" if key.isdecimal() else key
+
+
 def session_route(key: str, *rest: str) -> str:
-    return "/".join([SESSIONS, clean_id(key), *rest])
+    return "/".join([SESSIONS, full_id(key, "IS"), *rest])
+
+
+def card_route(key: str, *rest: str) -> str:
+    return "/".join(["/cards", full_id(key, "CY"), *rest])

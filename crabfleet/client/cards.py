@@ -3,8 +3,11 @@
 import re
 from typing import Any
 
+from crabfleet.client.errors import Misuse
+
 Card = dict[str, Any]
 
+LANES = {"todo": "Todo", "running": "Running", "review": "Human Review", "done": "Done"}
 BAD_ENDINGS = ("failed", "stalled", "canceled")
 CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -12,6 +15,19 @@ CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def visible(text: str) -> str:
     """Control characters are shown and not dropped: a reviewer has to see all that is there."""
     return CONTROL.sub(lambda found: f"<{ord(found[0]):02X}>", text)
+
+
+def lane_named(name: str | None) -> str | None:
+    wanted = (name or "").strip().lower().removeprefix("human ")
+    if wanted and wanted not in LANES:
+        raise Misuse("The lane must be todo, running, review or done.")
+    return LANES.get(wanted)
+
+
+def run_status(card: Card) -> str | None:
+    """In the board's word, where the API's would puzzle."""
+    status: str | None = (card["run"] or {}).get("status")
+    return "starting" if status == "leasing" else status
 
 
 def makes_own_repo(mode: str | None) -> bool:
@@ -41,6 +57,14 @@ def trouble(card: Card) -> str:
     return "it has not been started" if card["lane"] == "Todo" else ""
 
 
+def delivered(card: Card) -> str:
+    """How far its work has got, or what it waits for."""
+    delivery = card["delivery"] or {}
+    if delivery.get("state") == "merged":
+        return "merged"
+    return delivery.get("reason") or (f"pushed to {card['repo']}" if card["pushed"] else "")
+
+
 def steps(card: Card) -> list[str]:
     """The actions that its mode, profile or workflow offers now."""
     run = card["run"] or {}
@@ -61,7 +85,7 @@ def standing(card: Card) -> str:
     """One line on what is happening, or has."""
     run, delivery = card["run"] or {}, card["delivery"] or {}
     notes = [
-        run.get("waitingFor") or run.get("error") or run.get("status"),
+        run.get("waitingFor") or run.get("error") or run_status(card),
         *card.get("progress", [])[:1],
         delivery.get("reason"),
     ]

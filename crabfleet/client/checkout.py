@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from crabfleet.client.errors import Failure
+from crabfleet.client.errors import Failure, Missing, Misuse
 
 if TYPE_CHECKING:
     from crabfleet.client.api import Client
@@ -33,6 +33,20 @@ class Checkout:
     @property
     def addresses(self) -> list[str]:
         return [self.root, *self.remotes]
+
+
+async def full_name(client: "Client", named: str) -> str:
+    """The owner can be left out, if only one enabled repo has that name."""
+    if "/" in named or client.is_agent:
+        return named
+    ending = f"/{named.strip().lower()}"
+    match [name for name in await client.repos() if name.endswith(ending)]:
+        case [only]:
+            return only
+        case []:
+            raise Missing(f"No enabled repo is called “{named}”. See `crabfleet repo list`.")
+        case several:
+            raise Misuse(f"“{named}” could be {' or '.join(several)}. Say which.")
 
 
 async def default_repo(client: "Client", checkout: Checkout | None) -> str | None:

@@ -76,6 +76,7 @@ def status(home: Home) -> Status:
         following=state.following,
         tools=tools_in_reach(state),
         heartbeat_pid=heartbeat.keep_alive(home),
+        problems=whoami(home).problems,
     )
 
 

@@ -31,19 +31,23 @@ class CardTools:
         items = (await self._client.get("/inbox"))["items"]
         return {"items": [picked(item, "key kind title reason") for item in items]}
 
-    async def list_cards(self, search: str = "", limit: Limit = 50) -> Json:
+    async def list_cards(
+        self, search: str = "", lane: str | None = None, limit: Limit = 50
+    ) -> Json:
         """List cards, newest first. The lanes are Todo, Running, Human Review and Done."""
-        found = [card for card in await self._client.cards(search) if not card["archivedAt"]]
-        rows = [picked(c, IN_LISTS) | {"standing": cards.standing(c)} for c in found[:limit]]
-        return {"cards": rows, "total": len(found)}
+        found, more = await self._client.cards(search, lane=lane, limit=limit)
+        rows = [picked(card, IN_LISTS) | {"standing": cards.standing(card)} for card in found]
+        return {"cards": rows, "more": more}
 
     async def get_card(self, card_id: str) -> Json:
         """Show a card: its prompt, its run, the files that it changed, and its delivery."""
         return self._in_full(await self._client.card(card_id))
 
-    async def read_card_diff(self, card_id: str, offset: int = 0) -> Json:
-        """Read a card's patch, from `offset` characters in."""
-        changes = (await self._client.card(card_id))["changes"]
+    async def read_card_diff(
+        self, card_id: str, offset: int = 0, attempt: int | None = None
+    ) -> Json:
+        """Read a card's patch, or that of one `attempt` of a best_of_n, from `offset` on."""
+        changes = await self._client.changes(card_id, attempt)
         return page(changes["patch"], offset) | picked(changes, "commit truncated")
 
     async def create_card(

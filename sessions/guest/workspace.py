@@ -48,6 +48,9 @@ def remove_leftovers() -> None:
 def clone(mirror: str, base_branch: str, target: str) -> None:
     # Objects are borrowed from the read-only mirror, so a long history costs nothing.
     git("clone", "--quiet", "--shared", "--no-checkout", f"--branch={base_branch}", mirror, target)
+    # Running the tests leaves these, and a repo with no .gitignore would get them in its diff.
+    (info := Path(target, ".git/info")).mkdir(exist_ok=True)
+    (info / "exclude").write_text("__pycache__/\n")
 
 
 def restore() -> None:

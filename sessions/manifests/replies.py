@@ -1,6 +1,6 @@
 """What the other `crab` commands print with `--json`. Times are Unix seconds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sessions.manifests.shapes import FileProblem, Repo, Tool
 
@@ -90,6 +90,7 @@ class Status:
     following: list[Place]
     tools: list[Tool]
     heartbeat_pid: int | None
+    problems: list[FileProblem] = field(default_factory=list)  # The current repo's.
 
 
 @dataclass
