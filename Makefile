@@ -5,7 +5,7 @@ SYNC := $(UV) sync --frozen --inexact --quiet --python $(PYTHON)
 .PHONY: run test test-slow test-scaled test-fleet lint bench dev
 
 run: $(UV)
-	@echo "Installing Crabfleet into .venv (the first time downloads about 200 MB)"
+	@test -d .venv || echo "Installing Crabfleet into .venv, which downloads about 250 MB"
 	@$(SYNC) --no-dev
 	@exec .venv/bin/crabfleet up $(ARGS)
 

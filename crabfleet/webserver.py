@@ -90,6 +90,11 @@ class StreamProtocol(WebSocketProtocol):
         self.transport.registerProducer(self, True)
         self.transport.bufferSize = self.transport.SEND_LIMIT = SEND_BUFFER
 
+    def _sendAutoPing(self) -> None:
+        """Daphne and autobahn both ping. A second would leave the first's timeout running."""
+        if not self.autoPingPending:
+            super()._sendAutoPing()
+
     def pauseProducing(self) -> None:
         self.writable.clear()
 

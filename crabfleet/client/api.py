@@ -62,6 +62,9 @@ class Client(Connection):
     async def create_session(self, **fields: object) -> Json:
         """Returns once it has started or failed to, or is taking long."""
         deadline = time.monotonic() + START_SECONDS
+        for name in ("parentSessionId", "rootSessionId"):
+            if isinstance(key := fields.get(name), str):
+                fields[name] = full_id(key, "IS")
         session: Json = (await self.post(SESSIONS, **fields))["session"]
         while session["status"] == "provisioning" and time.monotonic() < deadline:
             await asyncio.sleep(0.05)

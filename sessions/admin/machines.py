@@ -3,7 +3,8 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
 from django.template.defaultfilters import filesizeformat, pluralize
 
 from admin_policy.admin.base import ConsolePage, NeverAdded, NeverDeleted, acting_user
@@ -71,8 +72,13 @@ class MachineAdmin(NeverAdded, NeverDeleted, ConsolePage[Machine]):
         self.act_on_each(request, chosen, machines.evacuate, "its cards go on elsewhere")
 
     @admin.action(description="Gone for good: move its cards, and forget it")
-    def forget(self, request: HttpRequest, chosen: QuerySet[Machine]) -> None:
+    def forget(self, request: HttpRequest, chosen: QuerySet[Machine]) -> HttpResponse | None:
+        if "confirmed" not in request.POST:
+            asking = {"title": "Forget these machines?", "machines": chosen}
+            context = self.admin_site.each_context(request) | asking
+            return render(request, "admin/forget_machines.html", context)
         self.act_on_each(request, chosen, machines.forget, "forgotten")
+        return None
 
 
 def _size(megabytes: int | None) -> str | None:

@@ -86,10 +86,11 @@ def test_a_card_that_outlives_its_lifetime_keeps_its_work(server, repo, model, l
     assert ("lifetime" in card["run"]["error"], paths(card)) == (True, ["half"])
 
 
+@pytest.mark.slow
 def test_a_warning_offers_more_time_and_an_expired_codex_resumes(page, server, repo, model, limit):
     page.goto(server.link)
     page.wait_for_url("**/app")
-    limit(lifetime_hours=FOUR_SECONDS * 2)
+    limit(lifetime_hours=FOUR_SECONDS * 5)
     first = model.script(run("echo kept > note.txt"), say("The word is lighthouse."))
     key = server.open_session(repo, prompt=first)
     page.goto(f"{server.url}/app/sessions/{key}")

@@ -8,6 +8,7 @@ import pytest
 from pyghostty import Terminal as Emulator
 from websockets.exceptions import InvalidStatus
 
+from benchmarks.clients import WebSocket
 from tests.support.terminal import (
     ACK,
     ERROR,
@@ -258,3 +259,17 @@ def test_a_stalled_viewer_blocks_nobody_costs_little_and_catches_up(server, shel
         skipped_to_the_end = stalled.expect("FINISHED")
         assert "\x1bc" in skipped_to_the_end
         assert len(skipped_to_the_end) < 20_000_000
+
+
+@pytest.mark.slow
+def test_a_client_that_answers_a_ping_late_stays_connected(server):
+    client = WebSocket(server.port, "/api/terminal/ws", {"Cookie": server.api.headers["Cookie"]})
+    with client.socket, client.stream:
+        time.sleep(23)  # A second ping is due by now, and the first has yet to time out.
+        for _ in range(23):
+            client.answer_pings()
+            time.sleep(1)
+
+        client.send(frame(PING, payload=b"still here"))
+
+        assert client.receive().endswith(b"still here")

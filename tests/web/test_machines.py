@@ -139,6 +139,8 @@ def test_a_follow_up_waits_for_a_lost_machine_until_that_is_forgotten(owner, fle
     key, first = started(owner, fleet)
     fleet.host.end(first)
     forget = {"action": "forget", "_selected_action": fleet.one.pk}
+    assert "Forget these machines?" in owner.post(ADMIN, forget).text
+    forget["confirmed"] = "yes"
     assert "it is reachable" in owner.post(ADMIN, forget, follow=True).text
     fleet.lose(fleet.one)
     owner.act(key, "follow_up", message="And more")
