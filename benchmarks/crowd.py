@@ -72,10 +72,11 @@ def main():
         print(f"CPU at rest: {at_rest.total():.1f}% of one core ({usage.by_role(at_rest, '%')})")
         times, memory = [], []
         for _ in range(SAMPLES):
-            times += type_everywhere(clients, options.minutes * 60 / SAMPLES)
+            times += (echoes := type_everywhere(clients, options.minutes * 60 / SAMPLES))
             memory.append(usage.memory_mb(roles))
+            p50, p99, total = percentile(echoes, 50), percentile(echoes, 99), memory[-1].total()
+            print(f"Echo p50 {p50:.2f} ms, p99 {p99:.2f} ms; PSS {total:,.0f} MB", flush=True)
     totals = [sample.total() for sample in memory]
-    print(f"PSS over time, MB: {', '.join(f'{total:,.0f}' for total in totals)}")
     print(f"PSS at the end: {usage.by_role(memory[-1], ' MB')}")
     print(f"Echo of {len(times):,} keys: p50 {percentile(times, 50):.2f} ms")
     judge(f"Echo among {count} sessions, p99", percentile(times, 99), "under", 20, " ms")

@@ -58,6 +58,8 @@ def sign_lock(descriptor: int) -> None:
 def is_locked(path: Path) -> bool:
     descriptor = try_lock(path)
     if descriptor is not None:
+        # Closing is not enough: a child that another thread has just forked may have a copy.
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
     return descriptor is None
 
