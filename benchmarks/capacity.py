@@ -44,7 +44,7 @@ def cpu_seconds(*families):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sessions", type=int, default=200)
+    parser.add_argument("--sessions", type=int, default=100)
     count = parser.parse_args().sessions
     with tempfile.TemporaryDirectory() as scratch, Stack() as stack:
         folder, turns = Path(scratch), Path(scratch, "turns")
@@ -84,10 +84,14 @@ def measure(server, stack, repo, count, turns):
         report(keys[number], status=Status("interactive", last_line="x"), spending=[spent])
         internal.get(keys[number]).raise_for_status()
 
+    def pulses(number):
+        pulse = {"activity": "idle", "memory_mb": 1, "processes": 1, "disk_mb": 1}
+        news = dict.fromkeys(keys[:100], pulse | {"last_line": str(number)})
+        assert internal.post("../pulses", json=news).json() == {"report": []}
+
     kinds = {
         "A session's start": open_one,
-        "A sign of life": lambda n: report(keys[n], status=Status("interactive")),
-        "A new last line": lambda n: report(keys[n], status=Status("interactive", last_line="x")),
+        "100 new last lines": pulses,
         "A model's reply": reply,
         "A session's end": lambda n: report(keys[n], result=Result(outcome=Outcome("finished"))),
     }

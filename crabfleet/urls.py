@@ -114,6 +114,7 @@ urlpatterns = [
     path("api/", api.urls),
     path("internal/sessions/<key>", internal_api.session_for_host),
     path("internal/sessions/<key>/copy", internal_api.copy_for_host),
+    path("internal/pulses", internal_api.pulses),
     path("internal/heartbeat", internal_api.heartbeat),
 ]
 

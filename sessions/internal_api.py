@@ -20,9 +20,10 @@ from admin_policy.errors import Gone, NotFound, Refusal
 from sessions import copies, machines
 from sessions.models import Session
 from sessions.orders import order_for
+from sessions.pulses import take_pulses
 from sessions.reports import STORAGE_FAILS, note_holdup, take_report
 from sessions.wire.lines import READ_SIZE
-from sessions.wire.orders import Load, Report
+from sessions.wire.orders import PULSES, Load, Report
 
 View = Callable[..., HttpResponseBase]
 
@@ -95,3 +96,9 @@ async def _chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
 @require_POST
 def heartbeat(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"sync": machines.note_heartbeat(Load.model_validate_json(request.body))})
+
+
+@for_host
+@require_POST
+def pulses(request: HttpRequest) -> JsonResponse:
+    return JsonResponse({"report": take_pulses(PULSES.validate_json(request.read()))})

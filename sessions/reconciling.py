@@ -1,5 +1,7 @@
 """Asking hosts again about sessions, in case a nudge or a report was lost."""
 
+from datetime import timedelta
+
 from django.conf import settings
 from django.db.models import F, Q
 from django.utils import timezone
@@ -11,6 +13,8 @@ from sessions.tasks import nudge
 from sessions.wire.orders import Report
 
 BATCH = 250
+# One that is being heard, and that nobody has steered, is seldom asked about.
+SILENCE, SETTLED_FOR = timedelta(seconds=30), timedelta(minutes=30)
 
 
 def hosted() -> SessionQuerySet:
@@ -29,10 +33,12 @@ def offer_waiting_to_adapter() -> None:
 
 def reconcile_batch() -> None:
     """Those that have waited longest, so that each gets its turn however many there are."""
-    oldest = (
-        hosted().exclude(backend=Backend.ADAPTER).order_by(F("reconciled_at").asc(nulls_first=True))
-    )
+    now = timezone.now()
+    is_settled = Q(heartbeat_at__gt=now - SILENCE, reconciled_at__gt=now - SETTLED_FOR)
+    is_settled &= Q(reconciled_at__gt=F("updated_at") + SILENCE, status__in=LIVE)
+    doubtful = hosted().exclude(backend=Backend.ADAPTER).exclude(is_settled)
+    oldest = doubtful.order_by(F("reconciled_at").asc(nulls_first=True))
     for machine in Machine.objects.filter(Q(is_lost=False) | Q(pk=settings.MACHINE_ID)):
         if pks := list(oldest.filter(machine=machine).values_list("pk", flat=True)[:BATCH]):
-            Session.objects.filter(pk__in=pks).update(reconciled_at=timezone.now())
+            Session.objects.filter(pk__in=pks).update(reconciled_at=now)
             nudge(machine, [Session.key_for(pk) for pk in pks])

@@ -17,7 +17,6 @@ from admin_policy.text import headline, shorten
 from sessions import archive, recordings, spending
 from sessions.actions import MAX_SUMMARY, announce, log_event, sync_on_commit
 from sessions.models import (
-    LIVE,
     STARTING,
     Backend,
     ChangedFile,
@@ -52,25 +51,7 @@ def take_report(report: Report) -> bool:
     """Returns whether the session still has a use for its keeper."""
     if report.chapter or report.result:
         _store_files(report)
-    elif report.status and (session := _with_no_other_news(report, report.status)):
-        _note_status(session, report.status, report.limit)
-        return True
     return _note(report)
-
-
-def _with_no_other_news(report: Report, status: job.Status) -> Session | None:
-    """Most reports are only a sign of life, and those need not wait for a transaction's turn."""
-    live = Session.objects.filter(status__in=LIVE, backend=Backend.SANDBOX)
-    related = live.select_related("workspace").defer("prompt", "hand_back_message")
-    session = (
-        None if report.spending else related.filter(pk=Session.pk_for(report.session_id)).first()
-    )
-    is_known = session and (
-        status.thread_id in ("", session.workspace.thread_id)
-        and report.pushed in (None, session.workspace.pushed_commit)
-        and set(report.refusals) <= set(session.refusals)
-    )
-    return session if is_known else None
 
 
 def _store_files(report: Report) -> None:

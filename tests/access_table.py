@@ -198,6 +198,7 @@ ROUTES = [
     ("GET", "/api/saved-desktops/1/ws", ANYONE),
     ("GET", "/internal/sessions/{shell}", "NNNNNNNN"),
     ("GET", "/internal/sessions/{shell}/copy", "NNNNNNNN"),
+    ("POST", "/internal/pulses", "NNNNNNNN"),
     ("POST", "/internal/heartbeat", "NNNNNNNN"),
 ]
 # A cookie opens nothing else under these. Under /api/ssh/, a linked key has its owner's rows.

@@ -13,6 +13,7 @@ from sessions.host.gateway.proxy import Gateway
 from sessions.host.paths import HostFiles
 from sessions.host.prepared_checkouts import PreparedCheckouts
 from sessions.host.probe import find_bubblewrap
+from sessions.host.pulses import Pulses
 from sessions.host.web import Web
 
 
@@ -24,6 +25,7 @@ class Machine:
         """Set if it is one of several."""
         self.copying: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.web = Web(self.files)
+        self.pulses = Pulses(self.web)
         self.authority = Authority(self.files.certificate_authority)
         self.gateway = Gateway(self.authority)
         self.prepared = PreparedCheckouts(self.files)

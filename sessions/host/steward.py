@@ -29,6 +29,7 @@ from sessions.host.machine import Machine
 from sessions.host.paths import SessionFiles, read_message, write_message
 from sessions.host.preparation import prepare
 from sessions.host.probe import NoSandbox
+from sessions.host.pulses import is_routine
 from sessions.host.repositories import Repositories
 from sessions.host.results import final_report
 from sessions.host.web import RETRY_AFTER_ERROR_SECONDS
@@ -55,6 +56,7 @@ class Steward:
         self._order_expires = 0.0
         self._keeper: socket.socket | None = None
         self._report: Report | None = None
+        self._findings: dict[str, object] = {}
         self._fetching = asyncio.Lock()
         self._has_order = asyncio.Event()
         self._order_wanted = asyncio.Event()
@@ -201,15 +203,21 @@ class Steward:
                     if gateway:  # Each of the session's sandboxes has its own.
                         gateway.close()
                     gateway = await self._machine.gateway.serve(sandbox_side, self)
-                status = load(Status, message)
-                self._report = Report(
-                    session_id=self.session_id, base_branch=base_branch, status=status
-                )
-                self._report_wanted.set()
+                self._note_status(base_branch, load(Status, message))
         finally:
             self._keeper = None
             if gateway:
                 gateway.close()
+
+    def _note_status(self, base_branch: str, status: Status) -> None:
+        before = self._report and self._report.status
+        self._report = Report(session_id=self.session_id, base_branch=base_branch, status=status)
+        if before and is_routine(before, status) and self.ledger.findings() == self._findings:
+            self._machine.pulses.add(self.session_id, status, self._report_wanted.set)
+            self._chapters_wanted.set()
+        else:
+            self._machine.pulses.withdraw(self.session_id)
+            self._report_wanted.set()
 
     async def _tell(self) -> None:
         """Pass on the latest status. Each report is also the session's heartbeat."""
@@ -218,7 +226,8 @@ class Steward:
             self._report_wanted.clear()
             assert self._report
             spending, told = self.ledger.spending(told)
-            news = {"spending": spending, **self.ledger.findings()}
+            self._findings = self.ledger.findings()
+            news = {"spending": spending, **self._findings}
             if not await self._machine.web.report(self._report.model_copy(update=news)):
                 self.sync()
             if not self._spending_judged.is_set() and not self._report_wanted.is_set():

@@ -12,7 +12,7 @@ import httpx
 from admin_policy.git import GitError
 from sessions.host.paths import HostFiles
 from sessions.wire.lines import READ_SIZE
-from sessions.wire.orders import Load, Order, Report
+from sessions.wire.orders import PULSES, Load, Order, Pulse, Report
 from sessions.wire.unix import short_address
 
 logger = logging.getLogger(__name__)
@@ -57,6 +57,13 @@ class Web:
         path = f"sessions/{report.session_id}"
         turns = self._turns_to_store if report.chapter or report.result else self._turns
         return (await self._call(turns, "POST", path, report.model_dump_json())).is_success
+
+    async def pulses(self, pulses: dict[str, Pulse]) -> list[str]:
+        """The sessions for which a whole report is wanted. A report waits, where this does not."""
+        with suppress(httpx.HTTPError):
+            response = await self._client.post("pulses", content=PULSES.dump_json(pulses))
+            return list(response.raise_for_status().json()["report"])
+        return list(pulses)
 
     async def heartbeat(self, load: Load) -> list[str]:
         """The sessions to look at. It never waits behind reports, and is not repeated."""

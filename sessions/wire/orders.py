@@ -3,7 +3,7 @@
 from typing import Literal
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter
 
 from admin_policy.git import Remote
 from sessions.agents.base import Setup
@@ -198,6 +198,19 @@ class Report(BaseModel):
     """The commit that the sandbox itself has pushed to its workspace's branch."""
     chapter: bytes = b""
     """The next part of its recording, in a report of its own."""
+
+
+class Pulse(BaseModel):
+    """The parts of a session's status that change often, and that nothing waits for."""
+
+    activity: Literal["working", "idle"]
+    last_line: str
+    memory_mb: int
+    processes: int
+    disk_mb: int
+
+
+PULSES = TypeAdapter(dict[str, Pulse])
 
 
 class Load(BaseModel):

@@ -316,3 +316,17 @@ def test_a_mode_never_takes_up_what_an_abandoned_turn_hands_in(owner, fleet):
         fleet.host.report(session.key, result=Result(outcome=Outcome("stopped")))
 
     assert "changed nothing" in best.refusal("pick", choice=1)
+
+
+def test_pulses_update_calm_sessions_and_ask_for_reports_on_the_rest(owner, host, running):
+    calm, asking, ended = (running()[1] for _ in range(3))
+    host.beat(asking, activity="needs_input")
+    host.end(ended)
+    pulse = {"activity": "idle", "last_line": "$", "memory_mb": 9, "processes": 2, "disk_mb": 1}
+
+    pulses = dict.fromkeys([calm, asking, ended], pulse)
+    reply = host.post("/internal/pulses", pulses, "application/json")
+
+    assert reply.json() == {"report": [asking, ended]}
+    assert [shown(owner, key)["activity"] for key in (calm, asking)] == ["idle", "needs_input"]
+    assert Session.objects.filter(last_line="$", memory_mb=9).get().key == calm

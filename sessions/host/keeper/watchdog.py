@@ -22,6 +22,7 @@ DISK_SECONDS = 30
 # A sandbox in which nothing has stirred for a while is measured seldom. In between, each tick
 # only asks whether the machine's free memory or disk has fallen.
 RESTING_AFTER, RESTING_TICK, RESTING_POLL, RESTING_DISK = 5, 1, 10, 600
+TYPING_POLL = 3  # Its terminal is in use, but nothing has been computing.
 NOTICEABLE_MB = 100
 ENDING_SECONDS = 90
 AVAILABLE_KB = re.compile(rb"MemAvailable:\s+(\d+)")
@@ -91,9 +92,10 @@ class Watchdog:
         while True:
             await self._tick()
             elapsed = time.monotonic() - began
+            is_in_use = time.monotonic() - self._stirred_at() < RESTING_AFTER
             if (
                 not self._is_resting()
-                or elapsed >= RESTING_POLL
+                or elapsed >= (TYPING_POLL if is_in_use else RESTING_POLL)
                 or self._extensions() != self._extended
                 or available - self._available_mb() > NOTICEABLE_MB
             ):
@@ -105,7 +107,7 @@ class Watchdog:
     def _is_resting(self) -> bool:
         """Never when its time is about to run out."""
         is_due = self.expires_at - time.time() < ENDING_SECONDS
-        return time.monotonic() - self._stirred_at() > RESTING_AFTER and not is_due
+        return time.monotonic() - self._ran_at > RESTING_AFTER and not is_due
 
     def _stirred_at(self) -> float:
         return max(self._ran_at, self._activity.last_output_at, self._activity.last_input_at)
