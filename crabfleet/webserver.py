@@ -82,6 +82,8 @@ class StreamProtocol(WebSocketProtocol):
         self.writable.set()
         self._frames: binary_frames.Reader | None = None
         self._burst_until = 0.0
+        self._was_heard = False
+        self.autoPingPending: bytes | None
         self._refusal: dict[str, Any] = {}
 
     def serverAccept(self, subprotocol: str | None = None) -> None:
@@ -93,7 +95,15 @@ class StreamProtocol(WebSocketProtocol):
     def _sendAutoPing(self) -> None:
         """Daphne and autobahn both ping. A second would leave the first's timeout running."""
         if not self.autoPingPending:
+            self._was_heard = False
             super()._sendAutoPing()
+
+    def onAutoPingTimeout(self) -> None:
+        """A client that is sending is alive, though it has yet to read as far as the ping."""
+        if self._was_heard:
+            self.autoPingPending = self.autoPingTimeoutCall = None
+        else:
+            super().onAutoPingTimeout()
 
     def pauseProducing(self) -> None:
         self.writable.clear()
@@ -122,6 +132,7 @@ class StreamProtocol(WebSocketProtocol):
 
     def dataReceived(self, data: bytes) -> None:
         """A stream's messages need none of autobahn's state machine."""
+        self._was_heard = True
         if self._frames is None and self.state == self.STATE_OPEN and not self._is_in_frame():
             deliver = partial(self.onMessage, isBinary=True)
             self._frames = binary_frames.Reader(deliver, self._dataReceived, MAX_MESSAGE)
