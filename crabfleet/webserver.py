@@ -36,6 +36,7 @@ SWITCH_SECONDS = 0.0002
 # Small messages that follow each other this closely share one system call.
 SMALL_MESSAGE, BURST_SECONDS = 32 * 1024, 10e-6
 MAX_OPEN_FILES = 65536
+HANDSHAKE_SECONDS = 45  # Daphne allows 5. A runner waits longer for its keeper.
 
 
 class Inbox(asyncio.Queue[dict[str, Any]]):
@@ -187,6 +188,8 @@ class StreamServer(Server):
             application,
             endpoints,
             websocket_timeout=-1,  # By default a socket is closed after a day.
+            websocket_handshake_timeout=HANDSHAKE_SECONDS,
+            websocket_connect_timeout=HANDSHAKE_SECONDS,
             websocket_max_message_size=MAX_MESSAGE,
             websocket_max_frame_size=MAX_MESSAGE,
             ping_interval=10,  # So that no proxy takes a quiet socket for a dead one.
