@@ -7,6 +7,7 @@ size before Django sees it, and can refuse a WebSocket only with a bare 403.
 import argparse
 import asyncio
 import gc
+import logging
 import resource
 import sys
 import time
@@ -17,6 +18,7 @@ from typing import Any
 
 from daphne.server import Server  # isort: skip. It installs the reactor, so it comes first.
 from daphne.ws_protocol import WebSocketProtocol
+from django.core.exceptions import RequestAborted
 from twisted.internet import asyncioreactor
 
 from admin_policy.datadir import DataDir
@@ -241,6 +243,11 @@ class StreamServer(Server):
         return inbox
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Django leaves this uncollected when a client hangs up just as its reply ends."""
+    return not (record.exc_info and isinstance(record.exc_info[1], RequestAborted))
+
+
 def main() -> None:
     from crabfleet.asgi import application
 
@@ -250,6 +257,7 @@ def main() -> None:
     options = parser.parse_args()
     # Twisted would build a context for its old log around every read, and nothing uses it.
     vars(asyncioreactor)["callWithLogger"] = lambda _, call, *arguments: call(*arguments)
+    logging.getLogger("asyncio").addFilter(_is_worth_logging)
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # Otherwise every full collection walks all of Django, and stalls each terminal.
     endpoints = [f"fd:fileno={options.listener}"] if options.listener else []

@@ -67,7 +67,9 @@ class Server:
                 stderr=output,
                 **self.as_user,
             )
-        until(lambda: sign_of_life in self.output or self.process.poll() is not None, self.logs)
+        until(
+            lambda: sign_of_life in self.output or self.process.poll() is not None, self.logs, 150
+        )
         assert self.process.poll() is None, self.logs()
 
     def start(self):
