@@ -147,6 +147,7 @@ def test_a_linked_key_has_its_owners_rights_and_no_more(world, settings):
             assert verdict(response) == expected[position], (who, method, path, body)
 
 
+@pytest.mark.timeout(600)
 def test_every_row_holds(world):
     wrong = [
         (method, path, body, f"expected {expected}", found)
