@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Callable
 
 from channels.db import database_sync_to_async
 from django.http import HttpRequest
@@ -37,6 +38,10 @@ class ProvisionedTerminalConsumer(TerminalConsumer):
         self._answered = asyncio.Event()
         await super().connect()
         await self._subscribe(self._key, SUBSCRIPTION.pack(0, 0, 0, *self._size))
+
+    def _shortcuts(self) -> dict[str, Callable[[bytes], bool]]:
+        """None: they carry frames, and would pass by the wrapping and unwrapping below."""
+        return {}
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         await self._answered.wait()

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -58,12 +59,15 @@ class TerminalConsumer(SignedInConsumer):
     async def connect(self) -> None:
         self._subscriptions: dict[str, tuple[Subscription, asyncio.Task[None]]] = {}
         self._subscribing = Rate("subscriptions", per_second=20, burst=4 * MAX_SUBSCRIPTIONS)
-        # Our own server can skip the queues and tasks of ASGI, while nothing is waiting in them.
-        shortcuts = self.scope.get("extensions", {}).get("crabfleet.shortcuts", {})
+        shortcuts = self._shortcuts()
         shortcuts["receive"] = self._receive_now
         self._send_now = shortcuts.get("send", lambda frame: False)
         await self.accept()
         await self._send(WELCOME)
+
+    def _shortcuts(self) -> dict[str, Callable[[bytes], bool]]:
+        """Our own server can skip the queues and tasks of ASGI, while nothing waits in them."""
+        return self.scope.get("extensions", {}).get("crabfleet.shortcuts") or {}
 
     async def disconnect(self, code: int | None) -> None:
         for key in list(self._subscriptions):

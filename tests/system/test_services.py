@@ -66,6 +66,7 @@ def test_the_provision_hook_gives_a_raw_terminal_until_it_is_stopped(server, rep
         while b"17 91" not in seen:
             seen += terminal.recv(30)
         assert b'"type"' not in seen
+        assert made["leaseId"].removeprefix("sandbox:").encode() not in seen  # As in every frame.
 
         stopped = post(server, PROVISION, "/provision/interactive/their/box 1/stop")
         assert stopped.json()["status"] in ("stopping", "stopped")
