@@ -4,14 +4,13 @@ import argparse
 import itertools
 import multiprocessing
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from benchmarks.clients import CrabfleetClient
 from benchmarks.peers import SHELL, Crabfleet
+from benchmarks.routes import in_django
 from benchmarks.targets import judge
 from benchmarks.terminal import ECHO, ECHO_TAIL, echo, sample_text
 from tests.support.repos import make_repo
@@ -47,9 +46,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch)) as server:
         files = {"sample.txt": sample_text(options.seed)}
         repo = server.enable(make_repo(Path(scratch, "sample"), files))
-        django = {"DJANGO_SETTINGS_MODULE": "crabfleet.settings", "CRABFLEET_DATA_DIR": server.data}
-        fill = [sys.executable, "-m", "benchmarks.history", str(CARDS), str(options.seed)]
-        subprocess.run(fill, env=server.environment | django, check=True)
+        in_django(server, "benchmarks.history:fill", count=CARDS, seed=options.seed)
         forks, loads = multiprocessing.get_context("fork"), []
         for load in (flood, change_the_board):
             is_busy = forks.Event()
