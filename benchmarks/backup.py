@@ -15,7 +15,7 @@ from contextlib import closing
 from pathlib import Path
 
 from admin_policy.datadir import DataDir
-from crabfleet.supervisor import manage
+from crabfleet.installation import manage
 
 CRABFLEET = Path(sys.executable).with_name("crabfleet")
 ROWS = 200_000

@@ -1,32 +1,24 @@
 """`crabfleet up`, `join` and `down`. Imports no Django: it only runs processes that do."""
 
 import asyncio
-import errno
 import os
-import secrets
 import select
-import shlex
 import shutil
 import signal
 import socket
-import subprocess
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from urllib.parse import quote
+from collections.abc import Callable
+from contextlib import suppress
 
 from admin_policy.datadir import ADDRESS_VARIABLE, BOOTSTRAP_VARIABLE, DataDir
-from crabfleet import environment, machine_settings
-from crabfleet.client.errors import Failure, Misuse
+from crabfleet import environment, machine_settings, ports
+from crabfleet.installation import command_for, create, manage, sign_in_link
 from crabfleet.platforms import CannotRun, require_linux
-from crabfleet.processes import Child, python, stop_children, stop_lock_holder
+from crabfleet.processes import Child, stop_children, stop_lock_holder
 from crabfleet.ssh import addresses
-from sessions.agents import AGENTS
 from sessions.host.paths import HostFiles
 from sessions.host.probe import NoSandbox, find_bubblewrap
 from sessions.wire import logs, unix
 
-NPM_HOST = "registry.npmjs.org"
 CELERY = ["celery", "--quiet", "--app", "crabfleet.celery"]
 WORKER_OPTIONS = ["--pool=threads", "--concurrency=16", "--without-gossip", "--without-mingle"]
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -39,7 +31,7 @@ def say(message: str) -> None:
 
 def up(data: DataDir, port: int) -> None:
     public_url = _check_before_start(data)
-    with _listen(port) as listener, _listen_for_ssh() as ssh_listener:
+    with ports.listen(port) as listener, ports.listen_for_ssh(say) as ssh_listener:
         _prepare(data, public_url or f"http://127.0.0.1:{listener.getsockname()[1]}")
         held = listener.fileno()
         webs = [
@@ -81,7 +73,7 @@ def _check_before_start(data: DataDir) -> str:
 
 
 def _prepare(data: DataDir, url: str, *options: str) -> None:
-    lock = unix.try_lock(_create(data).run_file("up.lock"))
+    lock = unix.try_lock(create(data).run_file("up.lock"))
     if lock is None:
         raise CannotRun(f"Crabfleet is already starting or stopping on {data.root}.")
     unix.sign_lock(lock)
@@ -131,98 +123,14 @@ def down(data: DataDir) -> None:
     say("Crabfleet is down." if was_running or stopped else "Crabfleet was not running.")
 
 
-def install_agents(data: DataDir, names: list[str]) -> Iterator[str]:
-    from sessions.agents.installing import CannotInstall, install  # Slow to import.
-
-    try:
-        mirror = environment.urls_by_host("CRABFLEET_REGISTRY_MIRRORS").get(NPM_HOST)
-        registry = mirror or environment.url("NPM_CONFIG_REGISTRY", f"https://{NPM_HOST}")
-        for name in map(str.lower, names):
-            if name not in AGENTS:
-                raise CannotRun(f"There is no agent “{name}”. Choose from {', '.join(AGENTS)}.")
-            label, package = AGENTS[name].label, AGENTS[name].package
-            if package:
-                install(package, HostFiles(_create(data)).agents, registry)
-            yield (
-                f"{label} {package.version} is installed."
-                if package
-                else f"{label} comes with Crabfleet."
-            )
-    except (CannotInstall, environment.BadSetting) as error:
-        raise CannotRun(error) from error
-
-
-def require_first_run(data: DataDir) -> None:
-    if not (data.root / "run" / "url").exists():
-        raise CannotRun(f"Crabfleet has never run on {data.root}. Start it with `crabfleet up`.")
-
-
-def sign_in_link(data: DataDir, *, rotate: bool = False) -> str:
-    require_first_run(data)
-    if rotate:
-        if os.environ.get(BOOTSTRAP_VARIABLE, "").strip():
-            raise CannotRun(f"{BOOTSTRAP_VARIABLE} fixes the token. Change or unset it instead.")
-        data.replace_secret("bootstrap-token", secrets.token_urlsafe(32))
-    origin = data.run_file("url").read_text()
-    # After the "#", the token reaches no server's log and no Referer header.
-    return f"{origin}/login#token={quote(data.secret('bootstrap-token'), safe='')}"
-
-
 def _refuse_second(data: DataDir) -> None:
     lock = data.root / "run" / "up.lock"
     if lock.exists() and (holder := unix.lock_holder(lock)):
         raise CannotRun(
             f"Crabfleet is already running on {data.root}, as process {holder}.\n"
-            f"`{_command(data, 'link')}` prints its sign-in link. "
+            f"`{command_for(data, 'link')}` prints its sign-in link. "
             "For a second server, choose another --data-dir and --port."
         )
-
-
-def _create(data: DataDir) -> DataDir:
-    try:
-        return data.create()
-    except OSError as error:
-        raise CannotRun(f"Cannot use {data.root} for data: {error.strerror}.") from error
-
-
-def _listen(port: int) -> socket.socket:
-    """The supervisor holds the port, so requests wait, and do not fail, while web restarts."""
-    try:
-        listener = socket.create_server(("127.0.0.1", port), backlog=1024)
-    except OSError as error:
-        cause = (
-            "is taken by another program" if error.errno == errno.EADDRINUSE else "is not allowed"
-        )
-        raise CannotRun(f"Port {port} {cause}. Choose another with --port.") from error
-    listener.setblocking(False)
-    return listener
-
-
-@contextmanager
-def _listen_for_ssh() -> Iterator[socket.socket | None]:
-    """All the rest works without the gateway, so a busy port only earns a notice."""
-    address, listener = os.environ.get(addresses.VARIABLE, "").strip(), None
-    try:
-        if address.lower() != addresses.OFF:
-            listener = addresses.listen(address or addresses.DEFAULT)
-    except Misuse as error:
-        raise CannotRun(error) from error
-    except Failure as error:
-        say(f"{error} Going on without it; {addresses.VARIABLE} chooses another address.\n")
-    with listener or nullcontext():
-        yield listener
-
-
-def manage(data: DataDir, *arguments: str) -> str:
-    """Run one of Django's commands, and return what it prints."""
-    command, variables = python(data, "django", *arguments)
-    done = subprocess.run(command, env=variables, cwd="/", capture_output=True, text=True)
-    if done.returncode:
-        kind, _, cause = done.stderr.strip().rpartition("\n")[2].partition(": ")
-        if kind.endswith(("BadSetting", "CommandError")):
-            raise CannotRun(cause)
-        raise CannotRun(done.stderr)
-    return done.stdout
 
 
 def _welcome(data: DataDir, ssh_listener: socket.socket | None) -> None:
@@ -234,24 +142,15 @@ def _welcome(data: DataDir, ssh_listener: socket.socket | None) -> None:
     if ssh_listener:
         say(f"To work over SSH, link your key: {addresses.link_command(ssh_listener)}\n")
     if environment.trusted_proxy():
-        name_owner = f"{_command(data, 'allow')} YOU --role owner"
+        name_owner = f"{command_for(data, 'allow')} YOU --role owner"
         say(f"Through the trusted proxy, no token is used. Name an owner with:\n{name_owner}\n")
-
-
-def _require_own_address() -> None:
-    if address := machine_settings.address():
-        host, _, port = address.rpartition(":")
-        family = socket.AF_INET6 if "[" in host else socket.AF_INET
-        try:
-            socket.create_server((host.strip("[]"), int(port)), family=family).close()
-        except OSError as error:
-            raise CannotRun(f"Cannot listen at {address}: {error.strerror}.") from error
 
 
 def _supervise(data: DataDir, ours: list[Child], announce: Callable[[], None]) -> None:
     files = HostFiles(data)
     stop_lock_holder(files.lock)  # One left by an earlier `up` may run older code.
-    _require_own_address()
+    if machine_settings.address():
+        ports.require_own_address()
     for stale in [files.web_socket, *data.folder("run").glob("relay-*.sock")]:
         stale.unlink(missing_ok=True)
     host = Child(data, "host", ["sessions.host"], outlives_us=True)
@@ -278,7 +177,8 @@ def _supervise(data: DataDir, ours: list[Child], announce: Callable[[], None]) -
         host.tend()
         say(
             f"\n{_sessions(live).capitalize()} and the host are still running. "
-            f"Start Crabfleet again to return to them, or stop them with:\n{_command(data, 'down')}"
+            "Start Crabfleet again to return to them, or stop them with:\n"
+            + command_for(data, "down")
         )
     else:
         stop_children([host])
@@ -286,10 +186,3 @@ def _supervise(data: DataDir, ours: list[Child], announce: Callable[[], None]) -
 
 def _sessions(count: int) -> str:
     return f"{count} session{'' if count == 1 else 's'}"
-
-
-def _command(data: DataDir, name: str) -> str:
-    """A command that works as printed, even where `crabfleet` is not on the PATH."""
-    program = "crabfleet" if shutil.which("crabfleet") else os.path.relpath(sys.argv[0])
-    where = [] if data == DataDir.locate() else ["--data-dir", str(data.root)]
-    return shlex.join([program, name, *where])

@@ -78,9 +78,9 @@ def link(
 ) -> None:
     """Print the sign-in link."""
     with _explained(call):
-        from crabfleet import supervisor
+        from crabfleet import installation
 
-        call.console.say(supervisor.sign_in_link(call.obj.choices.data, rotate=rotate))
+        call.console.say(installation.sign_in_link(call.obj.choices.data, rotate=rotate))
 
 
 @commands.command()
@@ -92,10 +92,10 @@ def allow(
     """Add people to the allowlist, from the server itself."""
     data = call.obj.choices.data
     with _explained(call):
-        from crabfleet import supervisor
+        from crabfleet import installation
 
-        supervisor.require_first_run(data)
-        typer.echo(supervisor.manage(data, "allow", f"--role={role}", "--", *entries), nl=False)
+        installation.require_first_run(data)
+        typer.echo(installation.manage(data, "allow", f"--role={role}", "--", *entries), nl=False)
 
 
 @commands.command()
@@ -164,7 +164,7 @@ def install_agents(
 ) -> None:
     """Fetch an agent's pinned version. Sandboxes have it at once."""
     with _explained(call):
-        from crabfleet import supervisor
+        from crabfleet import installation
 
-        for line in supervisor.install_agents(call.obj.choices.data, names):
+        for line in installation.install_agents(call.obj.choices.data, names):
             call.console.say(line)

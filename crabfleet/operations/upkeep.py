@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from admin_policy.datadir import DataDir
+from crabfleet.installation import manage
 from crabfleet.platforms import CannotRun
-from crabfleet.supervisor import manage
 from sessions.host.removal import remove_folder
 from sessions.wire import unix
 
