@@ -15,8 +15,9 @@ from cards.models import AT_WORK, Card, Delivery, Lane, RepoTemplates, Run, RunS
 from cards.pauses import pause_for
 from sessions import spending
 from sessions.actions import stop_requested
+from sessions.endings import session_ended
 from sessions.models import SavedWork, Session, Workflow
-from sessions.reports import sandbox_pushed, session_blocked, session_ended, session_started
+from sessions.reports import sandbox_pushed, session_blocked, session_started
 from sessions.wire.job import Outcome
 from sessions.wire.orders import Limit
 from sessions.workflows import templates_read, workflow_changed

@@ -27,7 +27,7 @@ from sessions import api as sessions_api
 from sessions import workspace_api
 from sessions.agent_tokens import AgentToken
 from sessions.runtimes.actions import api as actions_api
-from sessions.services import openclaw_api, provision
+from sessions.services import openclaw_api, provision_api
 
 SESSIONS = "/interactive-sessions"
 FOR_AGENTS = [("", state_api.reading_router), (SESSIONS, sessions_api.common_router)]
@@ -88,7 +88,7 @@ api.add_router("/openclaw/action-sessions", actions_api.service_router)
 api.add_router(
     "/openclaw", openclaw_api.router, auth=ServiceToken("OPENCLAW_TOKEN", "MULTICODEX_TOKEN")
 )
-api.add_router("/provision/interactive", provision.router, auth=ServiceToken("PROVISION_TOKEN"))
+api.add_router("/provision/interactive", provision_api.router, auth=ServiceToken("PROVISION_TOKEN"))
 api.add_router("/native/v1/auth", programs_api.device_router)
 api.add_router("/native/v1", native_api.router, auth=DeviceToken(Scope.READ))
 api.add_router("/desktop-hosts", desktops_api.router)

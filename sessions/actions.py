@@ -1,4 +1,4 @@
-"""Everything that people can do to a session."""
+"""Starting, stopping and steering a session, and writing its history."""
 
 from django.db import transaction
 from django.db.models import F
@@ -7,18 +7,15 @@ from django.utils import timezone
 
 from admin_policy import feed
 from admin_policy.audit import actor_name, record_audit
-from admin_policy.errors import BadInput, Conflict, Unavailable
-from admin_policy.git import Remote
+from admin_policy.errors import BadInput, Conflict
 from admin_policy.inputs import clean_line
 from admin_policy.models import Role, User
-from admin_policy.repos import github_token, require_enabled
 from admin_policy.text import one_line
-from sessions import catalogue, copies, placement
-from sessions.models import ACTIVE, LIVE, Backend, SavedWork, Session, Status
+from sessions import catalogue, placement
+from sessions.models import ACTIVE, LIVE, Backend, Session, Status
 from sessions.runtimes.base import runtime_of
 from sessions.runtimes.choosing import backend_for, obstacle_to_runtime
 from sessions.tasks import nudge
-from sessions.wire.orders import Push
 
 MAX_SUMMARY = 500
 
@@ -153,45 +150,6 @@ def hand_over(session: Session, *, actor: User, message: str = "") -> None:
     action = "session.taken_over" if session.is_taken_over else "session.handed_back"
     record_audit(action, actor=actor, target=session)
     sync_on_commit(session)
-
-
-def push_work(work: SavedWork, *, actor: User | None, remote: Remote | None = None) -> None:
-    """Push exactly this commit to its branch upstream. Waits for git: hold no transaction."""
-    session = work.session
-    workspace = session.workspace
-    require_enabled(workspace.repo)
-    if session.abandoned:
-        raise Conflict("its branch has moved on without it")
-    push = Push(
-        remote=remote or workspace.repo.remote(),
-        keeps_name=bool(workspace.start_ref),
-        commit=work.head_commit,
-        branch=workspace.branch,
-        last_pushed=workspace.pushed_commit,
-    )
-    try:
-        workspace.branch = copies.call_about([work], push)
-    except Unavailable as error:
-        raise Unavailable(f"could not push to {workspace.repo}: {error}") from error
-    with transaction.atomic():
-        workspace.pushed_commit = work.head_commit
-        workspace.save(update_fields=["branch", "pushed_commit"])
-        log_event(session, f"pushed {workspace.branch} at {work}", actor=actor)
-        record_audit(
-            "branch.pushed", actor=actor, target=session, detail=f"{workspace.repo} {work}"
-        )
-
-
-def push_session(session: Session, *, actor: User) -> None:
-    work = SavedWork.objects.filter(session=session, file_count__gt=0).first()
-    if work is None:
-        raise BadInput("there is no saved work to push; a session saves its work when it stops")
-    actor.require_role(Role.MAINTAINER)
-    repo = session.workspace.repo
-    if session.workspace.start_ref:
-        raise BadInput("this session worked on a pull request; approve its card to push")
-    token = github_token(repo, actor)[0] if repo.github_name else ""
-    push_work(work, actor=actor, remote=Remote(repo.clone_url, token) if token else None)
 
 
 def dismiss(session: Session, *, actor: User) -> None:

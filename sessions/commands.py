@@ -9,14 +9,14 @@ from django.urls import reverse
 from admin_policy.errors import BadInput
 from admin_policy.models import User
 from admin_policy.signin.requests import absolute_url
-from sessions import actions, lifetime, moving, sharing
+from sessions import actions, lifetime, moving, pushing, sharing
 from sessions.access import Access, access_session
 from sessions.models import Session
 
 ACTIONS: dict[str, tuple[Access, Callable[..., Session | str | None]]] = {
     "attach": (Access.CONTROL, actions.mark_attached),
     "stop": (Access.MANAGE, actions.stop_session),
-    "push": (Access.MANAGE, actions.push_session),
+    "push": (Access.MANAGE, pushing.push_session),
     "extend": (Access.MANAGE, lifetime.extend),
     "resume": (Access.MANAGE, lifetime.resume),
     "relocate": (Access.MANAGE, moving.give_up),

@@ -9,8 +9,8 @@ from admin_policy.errors import BadInput
 from admin_policy.models import User
 from sessions import placement
 from sessions.actions import log_event
+from sessions.endings import end_session
 from sessions.models import Session, Workspace
-from sessions.reports import end_session
 from sessions.wire.job import Outcome
 from sessions.wire.orders import Limit, Result
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
 
 from django.conf import settings
 from django.db import transaction
@@ -12,31 +11,24 @@ from django.utils import timezone
 from admin_policy import feed
 from admin_policy.audit import record_audit
 from admin_policy.errors import Unavailable
-from admin_policy.models import User
-from admin_policy.text import headline, shorten
 from sessions import archive, recordings, spending
-from sessions.actions import MAX_SUMMARY, announce, log_event, sync_on_commit
+from sessions.actions import announce, log_event, sync_on_commit
+from sessions.endings import archive_on_commit, end_session, save_work
 from sessions.models import (
     STARTING,
     Backend,
-    ChangedFile,
-    SavedWork,
     Session,
     SessionQuerySet,
     Status,
 )
 from sessions.runtimes.base import runtime_of
 from sessions.wire import job
-from sessions.wire.orders import Changes, Limit, Report, Result
+from sessions.wire.orders import Limit, Report
 from sessions.workflows import record_workflow
 
 SHORT_OF_MEMORY = "It starts when the server has more memory free."
 STORAGE_FAILS = "Storage is failing. Its files wait on its machine, and nothing is lost."
 DISK_IS_FULL = "Its machine's disk is full. It goes on when there is room."
-NOTHING_COLLECTED = (
-    "This ran on the runtime adapter. Crabfleet cannot collect its changes, its summary or its "
-    "cost from there, nor validate or deliver them: look for a branch that the agent pushed."
-)
 GAUGES = ("memory_mb", "processes", "disk_mb", "expiring", "ports")
 SHOWN = ("activity", "phase", "last_line", "quiet", *GAUGES)
 
@@ -44,7 +36,6 @@ SHOWN = ("activity", "phase", "last_line", "quiet", *GAUGES)
 session_started = Signal()
 session_blocked = Signal()
 sandbox_pushed = Signal()
-session_ended = Signal()  # Also with `outcome`, `work` and `limit`.
 
 
 def take_report(report: Report) -> bool:
@@ -127,12 +118,8 @@ def _note_abandoned(session: Session, report: Report) -> None:
     """Its machine is back. What it did meanwhile is kept to look at, and is never delivered."""
     spending.record(session, report.spending)
     if report.result and report.result.changes and not hasattr(session, "saved_work"):
-        _save_work(session, report.result.changes, report.result.outcome)
+        save_work(session, report.result.changes, report.result.outcome)
         log_event(session, "its machine came back, and its last work was saved")
-
-
-def archive_on_commit(session: Session) -> None:
-    transaction.on_commit(partial(archive.write_archive.delay, session.pk), robust=True)
 
 
 def _note_workspace(session: Session, report: Report) -> None:
@@ -214,57 +201,3 @@ def _block(session: Session, obstacle: str) -> None:
         session.save(update_fields=["status", "problem"])
         log_event(session, obstacle)
         session_blocked.send(Session, session=session)
-
-
-def end_session(session: Session, result: Result, limit: Limit | None) -> None:
-    """For one that was in a sandbox. The caller holds a transaction."""
-    outcome = result.outcome
-    work = _save_work(session, result.changes, outcome) if result.changes else None
-    failed = outcome.ending == "failed"
-    session.status = Status.FAILED if failed else Status.STOPPED
-    if outcome.breached == "time":
-        session.status = Status.EXPIRED
-    session.problem = shorten(outcome.reason, 2000) if failed else ""
-    session.summary = headline(outcome.summary, MAX_SUMMARY) or session.summary
-    session.stopped_at, session.activity, session.quiet = timezone.now(), "idle", False
-    if result.changes:  # It may have come and gone while web was away.
-        session.started_at = session.started_at or session.stopped_at
-    session.control_requested_by = session.control_requested_at = None
-    session.ports, session.unreachable = [], False
-    session.save()
-    log_event(session, outcome.reason or f"session {outcome.ending}")
-    record_audit("session.ended", actor=None, target=session, detail=outcome.ending)
-    session_ended.send(Session, session=session, outcome=outcome, work=work, limit=limit)
-    archive_on_commit(session)
-
-
-def _save_work(session: Session, changes: Changes, outcome: job.Outcome) -> SavedWork:
-    findings = {
-        name: getattr(outcome, name) for name in ("note", "validation", "validation_log", "review")
-    }
-    work = SavedWork.objects.create(
-        session=session, **findings, **changes.model_dump(exclude={"files"})
-    )
-    ChangedFile.objects.bulk_create(
-        ChangedFile(work=work, position=position, **file.model_dump())
-        for position, file in enumerate(changes.files)
-    )
-    return work
-
-
-def end_elsewhere(
-    session: Session, status: Status, reason: str, *, actor: User | None = None
-) -> None:
-    """For a session that another system ran. The caller holds a transaction."""
-    failed = status == Status.FAILED
-    session.status, session.problem = status, reason if failed else ""
-    session.stopped_at, session.quiet, session.unreachable = timezone.now(), False, False
-    session.control_requested_by = session.control_requested_at = None
-    changed = ["status", "problem", "stopped_at", "quiet", "unreachable"]
-    session.save(update_fields=[*changed, "control_requested_by", "control_requested_at"])
-    log_event(session, reason, actor=actor)
-    record_audit("session.ended", actor=actor, target=session, detail=status)
-    outcome = job.Outcome("failed" if failed else "finished", reason, summary=NOTHING_COLLECTED)
-    session_ended.send(Session, session=session, outcome=outcome, work=None, limit=None)
-    sync_on_commit(session)
-    archive_on_commit(session)

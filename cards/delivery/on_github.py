@@ -14,8 +14,8 @@ from admin_policy.text import printable, shorten
 from cards.delivery.code_hosts import Check, CheckState, Feedback, Finding, Obstacle, Proposal
 from cards.history import log_event
 from cards.models import Card, Delivery
-from sessions.actions import push_work
 from sessions.models import SavedWork
+from sessions.pushing import push_work
 
 COLLABORATORS = ("OWNER", "MEMBER", "COLLABORATOR")
 # In order of preference, each with the repo's setting that allows it.

@@ -5,8 +5,8 @@ import shlex
 from cards.delivery.code_hosts import Check, Feedback, Obstacle, Proposal
 from cards.models import Card, Delivery
 from sessions import copies
-from sessions.actions import push_work
 from sessions.models import SavedWork
+from sessions.pushing import push_work
 from sessions.wire.orders import Merge, MergeResult
 
 

@@ -13,8 +13,9 @@ from cards.history import log_event
 from cards.models import AT_WORK, Card, ModeRun, Run, RunStatus, Turn
 from cards.modes import conducting, serving
 from sessions.actions import stop_requested
+from sessions.endings import session_ended
 from sessions.models import SavedWork, Session
-from sessions.reports import session_blocked, session_ended, session_started
+from sessions.reports import session_blocked, session_started
 from sessions.wire.job import Outcome
 from sessions.wire.orders import Limit
 

@@ -13,8 +13,9 @@ from django.http import HttpRequest, HttpResponse
 
 from admin_policy.signin.requests import PROBES
 from crabfleet.operations import request_times
+from sessions.endings import session_ended
 from sessions.models import Session
-from sessions.reports import session_ended, session_started
+from sessions.reports import session_started
 from sessions.wire import logs
 
 logger = logging.getLogger(__name__)

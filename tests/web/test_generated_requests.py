@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from crabfleet.api import api
 from sessions import creating, messages
-from sessions.services import provision, rooms
+from sessions.services import provision_api, rooms
 from tests.support.services import OPENCLAW, PROVISION
 from tests.web.conftest import Program
 
@@ -34,7 +34,7 @@ def schema():
 def caller(owner, repo, running, host, settings, monkeypatch):
     """For a path: a client with the right credentials, and an id that exists."""
     monkeypatch.setattr(creating, "wait_for_start", lambda *arguments: None)
-    monkeypatch.setattr(provision, "START_SECONDS", 0)
+    monkeypatch.setattr(provision_api, "START_SECONDS", 0)
     monkeypatch.setattr(rooms, "STOP_SECONDS", 0)
     monkeypatch.setattr(messages, "SECONDS", 0)
     card, session = running()

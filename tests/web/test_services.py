@@ -7,7 +7,7 @@ from django.test import Client
 
 from sessions import creating, embedding
 from sessions.models import Session
-from sessions.services import provision, rooms
+from sessions.services import provision_api, rooms
 from tests.support.services import MULTICODEX, OPENCLAW, PROVISION
 from tests.web.conftest import Program
 
@@ -113,7 +113,7 @@ def test_a_service_with_no_token_set_is_unavailable(service, settings):
     [{"id": None}, {"owner": ""}, {"runtime": "crabbox"}, {"id": "is-101"}, {"prompt": "other"}],
 )
 def test_the_hook_reports_a_bad_request_as_failed(repo, owner, monkeypatch, change):
-    monkeypatch.setattr(provision, "START_SECONDS", 0)
+    monkeypatch.setattr(provision_api, "START_SECONDS", 0)
     hook, asked = Program(PROVISION), ASKED | {"id": "box"}
     assert hook.ok("post", HOOK, **asked)["attachUrl"] == f"ws://testserver{HOOK}/box/pty"
 

@@ -20,9 +20,9 @@ from admin_policy.signin.identity import NotSignedIn
 from admin_policy.text import one_line
 from admin_policy.tokens import digest_of
 from sessions.actions import MAX_SUMMARY, announce, log_event, sync_on_commit
+from sessions.endings import end_elsewhere
 from sessions.models import LIVE, ActionsWork, Archive, Backend, Session, Status, Workspace
 from sessions.models.sessions import ACTIONS_RUNTIME, OPENCLAW
-from sessions.reports import end_elsewhere
 from sessions.runtimes.base import all_but
 
 LABEL = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:/@+#=-]*")

@@ -18,8 +18,9 @@ from admin_policy.encryption import seal
 from admin_policy.models import User
 from sessions import catalogue
 from sessions.actions import announce, log_event, sync_on_commit
+from sessions.endings import end_elsewhere
 from sessions.models import LIVE, UNFINISHED, AdapterWorkspace, Backend, Session, Status
-from sessions.reports import end_elsewhere, session_started
+from sessions.reports import session_started
 from sessions.runtimes.adapter import client
 from sessions.runtimes.adapter.bodies import ABSENT, Description, InvalidBody, describe
 from sessions.runtimes.adapter.client import Reply
