@@ -16,6 +16,7 @@ class SessionFiles:
     """One session's folder. It exists from the first order until web has the final report."""
 
     def __init__(self, data: DataDir, session_id: str) -> None:
+        self.session_id = session_id
         self.root = root = data.folder("sessions") / session_id
         self.job = root / "job.json"
         self.steering = root / "steering.json"

@@ -59,18 +59,20 @@ class Web:
         return (await self._call(turns, "POST", path, report.model_dump_json())).is_success
 
     async def pulses(self, pulses: dict[str, Pulse]) -> list[str]:
-        """The sessions for which a whole report is wanted. A report waits, where this does not."""
-        with suppress(httpx.HTTPError):
-            response = await self._client.post("pulses", content=PULSES.dump_json(pulses))
-            return list(response.raise_for_status().json()["report"])
-        return list(pulses)
+        """The sessions for which a whole report is wanted."""
+        answer = await self._try_once("pulses", PULSES.dump_json(pulses))
+        return answer.get("report", list(pulses))
 
     async def heartbeat(self, load: Load) -> list[str]:
-        """The sessions to look at. It never waits behind reports, and is not repeated."""
+        """The sessions to look at."""
+        return (await self._try_once("heartbeat", load.model_dump_json())).get("sync", [])
+
+    async def _try_once(self, path: str, content: str | bytes) -> dict[str, list[str]]:
+        """A sign of life never waits behind reports, and is not repeated."""
         with suppress(httpx.HTTPError):
-            response = await self._client.post("heartbeat", content=load.model_dump_json())
-            return list(response.raise_for_status().json()["sync"])
-        return []
+            response = await self._client.post(path, content=content)
+            return dict(response.raise_for_status().json())
+        return {}
 
     async def upload_copy(self, session_id: str, bundle: Path) -> None:
         async def chunks() -> AsyncIterator[bytes]:
