@@ -74,6 +74,19 @@ def test_a_daily_budget_holds_one_persons_work_until_the_next_day(owner, maintai
     assert owner.card(held["id"])["lane"] == "Running"
 
 
+def test_a_pulse_is_not_enough_once_another_session_has_spent_the_budget(host, running):
+    set_policy(daily_budget=3)
+    idle, spender = (running()[1] for _ in range(2))
+    pulse = {"activity": "idle", "last_line": "$", "memory_mb": 9, "processes": 2, "disk_mb": 1}
+
+    def wanted():
+        return host.post("/internal/pulses", {idle: pulse}, "application/json").json()["report"]
+
+    assert wanted() == []
+    host.report(spender, spending=[reply()])
+    assert wanted() == [idle]
+
+
 def test_a_budget_is_not_passed_unseen_at_an_unknown_price(host, running):
     set_policy(card_budget=100)
     _, session = running()
