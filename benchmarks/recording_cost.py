@@ -24,7 +24,7 @@ async def speed(sample, *, recording):
     hub, (master, terminal) = Hub(files, elapsed=0), os.openpty()
     if not recording:
         hub.recorder.note_output = lambda output: None
-    hub.connect(Pty(master, hub.publish))
+    hub.connect(Pty(master, hub.screen.feed, hub.pass_on))
     began = time.perf_counter()
     await asyncio.to_thread(subprocess.run, ["cat", *[sample] * SAMPLE_REPEATS], stdout=terminal)
     hub.disconnect()

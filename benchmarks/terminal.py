@@ -66,8 +66,11 @@ def interrupt(peer, client):
     """From Ctrl-C to the prompt, under `yes`, for a viewer that reads 2 MB/s."""
     client.type(b"yes 'a line of about the length that a compiler would print'\r")
     client.read_until(b"never", SLOW_VIEWER, seconds=2)
+    undrawn = len(client.receive())  # The worst moment: a piece has only just come.
     began = time.perf_counter()
     client.type(b"\x03")
+    time.sleep(undrawn / SLOW_VIEWER)
+    client.consumed(undrawn)
     client.read_until(PROMPT, SLOW_VIEWER)
     return {INTERRUPT: (time.perf_counter() - began) * 1e3}
 

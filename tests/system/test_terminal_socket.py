@@ -10,6 +10,7 @@ from pyghostty import Terminal as Emulator
 from websockets.exceptions import InvalidStatus
 
 from benchmarks.clients import WebSocket
+from sessions.host.keeper import window
 from tests.support.terminal import (
     ACK,
     ERROR,
@@ -235,7 +236,7 @@ def test_output_waits_for_acknowledgements_so_ctrl_c_has_little_to_wade_through(
 
     shell.type("\x03")
 
-    assert len(shell.expect("/workspace")) < 400_000
+    assert len(shell.expect("/workspace")) < 1.5 * window.LARGEST
 
 
 @pytest.mark.parametrize("flags", [13, 5])

@@ -24,7 +24,7 @@ class Hub:
     def __init__(self, files: SessionFiles, elapsed: float) -> None:
         self.activity = ActivityWatch()
         self.screen = Screen(self._answer_query, self.activity.note_bell)
-        self.recorder = Recorder(self.screen, files.recording, elapsed)
+        self.recorder = Recorder(self.screen, self.flush, files.recording, elapsed)
         self.dialogue = Dialogue(files.dialogue)
         self.courier = Courier(self)
         self.presence = Presence()
@@ -77,7 +77,16 @@ class Hub:
             self.publish(text.encode(errors="replace"))
 
     def publish(self, output: bytes) -> None:
-        output = self.screen.feed(output)
+        self.flush()
+        self.pass_on(self.screen.feed(output))
+
+    def flush(self) -> None:
+        """Before a picture is taken, or it would show output that is still to be sent."""
+        if self.source:
+            self.source.flush()
+
+    def pass_on(self, output: bytes) -> None:
+        """Output that the screen has been fed."""
         if output:
             message = link.pack(link.OUTPUT, output)
             audiences: defaultdict[Connection, bytes] = defaultdict(bytes)
@@ -100,6 +109,7 @@ class Hub:
     def resize(self, cols: int, rows: int) -> None:
         if (cols, rows) == self.screen.size or (self.source and not self.source.is_resizable):
             return
+        self.flush()
         self.screen.resize(cols, rows)
         self.recorder.note_size()
         if self.source:
@@ -129,7 +139,7 @@ class Hub:
         waiting = False
         for viewer in self._viewers:
             if viewer.sets_pace:
-                waiting = not viewer.has_room
+                waiting = not viewer.window.has_room
                 if not waiting:
                     break
         if self.source:

@@ -19,10 +19,13 @@ MAX_WAITING_REPLIES = 64
 class Pty(Source):
     answers_queries = True
 
-    def __init__(self, master: int, publish: Callable[[bytes], None]) -> None:
+    def __init__(
+        self, master: int, parse: Callable[[bytes], bytes], pass_on: Callable[[bytes], None]
+    ) -> None:
+        """Each read is parsed at once, while the program refills the kernel's small buffer."""
         os.set_blocking(master, False)
         self._master = master
-        self._publish = publish
+        self._parse, self._pass_on = parse, pass_on
         self._loop = asyncio.get_running_loop()
         self._gathered = bytearray()
         self._timer: asyncio.TimerHandle | None = None
@@ -53,8 +56,8 @@ class Pty(Source):
 
     def drain(self) -> None:
         """Publish what a command wrote before it left, and refuse input that it never read."""
-        self._gather(limit=1024 * 1024, exhaust=True)
-        self._flush()
+        self._gather(most=1024 * 1024, exhaust=True)
+        self.flush()
         self._loop.remove_writer(self._master)
         while self._unwritten:
             self._finish_write(delivered=False)
@@ -65,17 +68,18 @@ class Pty(Source):
         os.close(self._master)
 
     def _read(self) -> None:
-        self._gather(GATHER_BYTES)
+        self._gather(GATHER_BYTES - len(self._gathered))
         if len(self._gathered) >= GATHER_BYTES or self._loop.time() >= self._gather_until:
-            self._flush()
+            self.flush()
         elif self._timer is None:
-            self._timer = self._loop.call_at(self._gather_until, self._flush)
+            self._timer = self._loop.call_at(self._gather_until, self.flush)
 
-    def _gather(self, limit: int, exhaust: bool = False) -> None:
+    def _gather(self, most: int, exhaust: bool = False) -> None:
         try:
-            while len(self._gathered) < limit:
+            while most > 0:
                 chunk = os.read(self._master, GATHER_BYTES)
-                self._gathered += chunk
+                self._gathered += self._parse(chunk)
+                most -= len(chunk)
                 # After a short read the next would find nothing, and would delay an echo.
                 if not chunk or (len(chunk) < 1024 and not exhaust):
                     return
@@ -84,7 +88,7 @@ class Pty(Source):
         except OSError:  # The sandbox has gone.
             self.set_reading(False)
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if self._timer:
             self._timer.cancel()
             self._timer = None
@@ -92,7 +96,7 @@ class Pty(Source):
             output = bytes(self._gathered)
             self._gathered.clear()
             self._gather_until = self._loop.time() + GATHER_SECONDS
-            self._publish(output)
+            self._pass_on(output)
 
     def _writable(self) -> None:
         if self._write_waiting():

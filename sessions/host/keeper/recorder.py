@@ -8,6 +8,7 @@ import codecs
 import gzip
 import json
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,8 +25,11 @@ FULL = RESET + b"The recording ends here: it has reached its size limit."
 
 
 class Recorder:
-    def __init__(self, screen: Screen, folder: Path, elapsed: float) -> None:
-        self._screen, self._folder = screen, folder
+    def __init__(
+        self, screen: Screen, flush: Callable[[], None], folder: Path, elapsed: float
+    ) -> None:
+        """After `flush`, all that the screen has been fed has been noted here."""
+        self._screen, self._flush, self._folder = screen, flush, folder
         self._origin = self._refilled_at = time.monotonic() - elapsed
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._events: list[tuple[float, str, bytes]] = []
@@ -64,6 +68,7 @@ class Recorder:
             self._tick = asyncio.get_running_loop().call_later(TICK_SECONDS, self._on_tick)
 
     def _on_tick(self) -> None:
+        self._flush()
         now, self._tick = time.monotonic(), None
         earned = (now - self._refilled_at) * BYTES_PER_SECOND
         self._allowance, self._refilled_at = min(self._allowance + earned, BURST_BYTES), now

@@ -41,6 +41,9 @@ class Source(ABC):
         """Link messages for a viewer who has just come."""
         return b""
 
+    def flush(self) -> None:
+        """Pass on whatever the screen has been fed and its viewers have not."""
+
     def drain(self) -> None:
         """Publish the output that is waiting, and refuse the input."""
 

@@ -76,7 +76,7 @@ class Stage:
             await self._obtain_image()
         try:
             async with Guest(self.sandbox, self.bwrap, read_only=read_only) as guest:
-                self.hub.connect(Pty(guest.terminal, self.hub.publish))
+                self.hub.connect(Pty(guest.terminal, self.hub.screen.feed, self.hub.pass_on))
                 self.hub.activity.listen(guest.hooks, self._note_speech)
                 self.control.offer_gateway(guest.gateway)
                 guard = asyncio.create_task(self._guard(guest))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from sessions.host.keeper.courier import CHANGED_HANDS
 from sessions.host.keeper.source import NOT_TAKING_INPUT, Receipt, Undelivered
+from sessions.host.keeper.window import Window
 from sessions.wire import link
 from sessions.wire.frames import COUNT, SIZE
 
@@ -15,9 +16,6 @@ if TYPE_CHECKING:
     from sessions.host.keeper.connection import Connection
     from sessions.host.keeper.hub import Hub
 
-# Output waits while even the fastest viewer has this much left to draw. It bounds how long
-# a Ctrl-C takes to show.
-WINDOW = 128 * 1024
 # A viewer this far behind skips the rest, and gets a snapshot once it has caught up.
 MAX_BEHIND = 1024 * 1024
 SNAPSHOT_PIECE = 256 * 1024
@@ -32,15 +30,11 @@ class Viewer:
     def __init__(self, hub: "Hub", connection: "Connection", seat: bytes) -> None:
         self._hub, self.connection, self.seat = hub, connection, seat
         self._name = ""
-        self._undrawn = 0
+        self.window = Window()
         self._allowance = MAX_BEHIND
         self._skipping = self._is_closed = False
         self._held: deque[tuple[int, bytes, str]] = deque()
         self.sets_pace = True
-
-    @property
-    def has_room(self) -> bool:
-        return self._undrawn < WINDOW
 
     def leave(self) -> None:
         self._is_closed = True
@@ -112,11 +106,11 @@ class Viewer:
 
     def takes(self, length: int) -> bool:
         """Whether to send it this much output, which it then owes an acknowledgement."""
-        if self._undrawn > self._allowance:
+        if self.window.undrawn > self._allowance:
             self._skipping, self.sets_pace = True, False
         if self._skipping or self._is_closed:
             return False
-        self._undrawn += length
+        self.window.note_sent(length)
         return True
 
     def show_size(self) -> None:
@@ -124,6 +118,7 @@ class Viewer:
             self._send(link.pack(link.SIZE, SIZE.pack(*self._hub.fixed_size)))
 
     def redraw(self, prefix: bytes = FULL_RESET) -> None:
+        self._hub.flush()
         if self._skipping:
             return
         self.show_size()
@@ -137,7 +132,7 @@ class Viewer:
     def close(self, reason: str, code: int = 0) -> None:
         """With a code, it is the far end that closed."""
         if self._skipping:  # Its last chance to see how the output ended.
-            self._skipping, self._undrawn = False, 0
+            self._skipping, self.window = False, Window()
             self.redraw()
         kind, head = (link.DROPPED, COUNT.pack(code)) if code else (link.CLOSED, b"")
         self.connection.flush()
@@ -155,8 +150,8 @@ class Viewer:
         self._hub.join(self)
 
     def _acknowledge(self, count: int) -> None:
-        self._undrawn = max(0, self._undrawn - count)
-        if self._undrawn < link.ACK_STEP:
+        self.window.note_drawn(count)
+        if self.window.undrawn < link.ACK_STEP:
             self._allowance, self.sets_pace = MAX_BEHIND, True
             if self._skipping:
                 self._skipping = False
