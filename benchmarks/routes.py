@@ -1,6 +1,7 @@
 """Every page and API route, on a large history and on a tenth of it."""
 
 import argparse
+import itertools
 import json
 import re
 import statistics
@@ -51,24 +52,24 @@ class Site:
 
     def _writes(self, repo, card, shell):
         server, new = self.server, {"repo": repo, "prompt": "A new card"}
-        spare = server.call("POST", "/api/cards", **new)["card"]["id"]
+        spare, shelved = (server.call("POST", "/api/cards", **new)["card"]["id"] for _ in range(2))
         session, comment = f"/api/interactive-sessions/{shell}", {"path": "a", "line": 1}
 
         def send(method, path, /, **body):
             return partial(server.api.request, method, path, json=body)
 
-        def twice(path, *actions):
-            def both():
-                return [server.api.post(path, json={"action": each}) for each in actions][-1]
-
-            return both
+        def in_turn(path, *actions):
+            turns = itertools.cycle(actions)
+            return lambda: server.api.post(path, json={"action": next(turns)})
 
         return {
             "write a card": send("POST", "/api/cards", **new),
             "write a card, by its form": partial(server.submit, "/app/cards/new", **new),
             "edit a card": send("PATCH", f"/api/cards/{spare}", title="Renamed"),
-            "archive and unarchive": twice(f"/api/cards/{spare}/actions", "archive", "unarchive"),
-            "start and stop a card": twice(f"/api/cards/{spare}/actions", "start", "stop"),
+            "archive or unarchive": in_turn(
+                f"/api/cards/{shelved}/actions", "archive", "unarchive"
+            ),
+            "start or stop a card": in_turn(f"/api/cards/{spare}/actions", "start", "stop"),
             "comment on a line": send("POST", f"/api/cards/{card}/comments", body="?", **comment),
             "describe a session": send("POST", f"{session}/summary", summary="Busy"),
             "share a session": send("POST", f"{session}/actions", action="share_link"),

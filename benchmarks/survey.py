@@ -63,6 +63,7 @@ def visits(card, session, chapter, shell):
             continue
         key = card if "cards/" in route else shell if NEEDS_SANDBOX.search(route) else session
         known = parts | {"key": "studio" if "hosts/" in route else key} | _admin_row(route)
+        known["name"] = "configuration" if route.startswith("docs/") else parts["name"]
         known["code"] = parts["ssh_code" if route.startswith("ssh/") else "device_code"]
         path = re.sub(r"<(?:\w+:)?(\w+)>", lambda part, k=known: str(k.get(part[1], 1)), route)
         path = re.sub(r"\^?\(\?P<app_label>.*", "cards/", path)

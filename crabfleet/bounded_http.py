@@ -1,5 +1,6 @@
 """Refusing a request that is too large while it arrives, before any of it reaches a disk."""
 
+import asyncio
 import io
 import json
 import re
@@ -75,6 +76,24 @@ class HeadTooLarge(Exception):
 class BoundedChannel(HTTPChannel):
     MAX_LENGTH = totalHeadersSize = MAX_HEAD
     _has_refused = False
+
+    def connectionMade(self) -> None:
+        self.writable = asyncio.Event()
+        """Clear while the client is behind in reading its reply."""
+        self.writable.set()
+        super().connectionMade()
+
+    def pauseProducing(self) -> None:
+        self.writable.clear()
+        super().pauseProducing()
+
+    def resumeProducing(self) -> None:
+        self.writable.set()
+        super().resumeProducing()
+
+    def connectionLost(self, reason: Any) -> None:
+        self.writable.set()
+        super().connectionLost(reason)
 
     def dataReceived(self, data: bytes) -> None:
         if self._has_refused:

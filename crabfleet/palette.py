@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 
 from admin_policy.models import User
 from cards.models import Card
 from crabfleet import manual
+from sessions.listing import newest_visible
 from sessions.models import Session
 
 MOST_OF_A_KIND = 6
@@ -42,13 +43,14 @@ def _cards(user: User, words: list[str]) -> list[Found]:
 
 
 def _sessions(user: User, words: list[str]) -> list[Found]:
-    sessions: QuerySet[Session] = Session.objects.visible_to(user)
+    wanted = Q()
     for word in words:
         in_text = Q(purpose__icontains=word) | Q(workspace__repo__name__icontains=word)
-        sessions = sessions.filter(in_text | Q(pk=Session.pk_meant_by(word)))
+        wanted &= in_text | Q(pk=Session.pk_meant_by(word))
+    sessions = newest_visible(user, wanted, by="updated_at", limit=MOST_OF_A_KIND)
     return [
         Found(each.key, each.purpose, "Ended" if each.is_finished else "", each.get_absolute_url())
-        for each in sessions.only("purpose", "status").order_by("-pk")[:MOST_OF_A_KIND]
+        for each in sessions.only("purpose", "status")
     ]
 
 

@@ -37,6 +37,8 @@ MAX_MESSAGE = 2 * MAX_FRAME
 SWITCH_SECONDS = 0.0002
 # Small messages that follow each other this closely share one system call.
 SMALL_MESSAGE, BURST_SECONDS = 32 * 1024, 10e-6
+# At Python's 700, a long list's rows are walked again and again while it is being made.
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
 MAX_OPEN_FILES = 65536
 HANDSHAKE_SECONDS = 45  # Daphne allows 5. A runner waits longer for its keeper.
 
@@ -180,10 +182,6 @@ class StreamProtocol(WebSocketProtocol):
             self.server.protocol_disconnected(self)
 
 
-def _unsent(transport: Any) -> int:
-    return int(len(transport.dataBuffer) - transport.offset + transport._tempDataLen)
-
-
 class StreamServer(Server):
     def __init__(self, application: Any, endpoints: list[str]) -> None:
         super().__init__(
@@ -218,12 +216,8 @@ class StreamServer(Server):
                 protocol.transport.abortConnection()
             return
         await super().handle_reply(protocol, message)
-        while (
-            message.get("more_body")
-            and protocol.channel
-            and _unsent(protocol.transport) > SEND_BUFFER
-        ):
-            await asyncio.sleep(0.01)
+        if message.get("more_body") and protocol.channel:
+            await protocol.channel.writable.wait()
 
     def create_application(self, protocol: Any, scope: dict[str, Any]) -> Any:
         if scope["type"] != "websocket":
@@ -260,6 +254,7 @@ def main() -> None:
     logging.getLogger("asyncio").addFilter(_is_worth_logging)
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.freeze()  # Otherwise every full collection walks all of Django, and stalls each terminal.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     endpoints = [f"fd:fileno={options.listener}"] if options.listener else []
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # The usual 1,024 is too few.
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, MAX_OPEN_FILES), most_files))

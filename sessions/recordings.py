@@ -12,7 +12,7 @@ from asgiref.sync import sync_to_async
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import transaction
-from django.db.models import Min
+from django.db.models import Exists, Min, OuterRef
 
 from admin_policy.errors import BadInput
 from admin_policy.models import User
@@ -69,10 +69,8 @@ def search(user: User, query: str) -> list[Hit]:
     if not (words := WORD.findall(query)):
         return []
     phrase = ChapterText.objects.filter(text__has_phrase=" ".join(words))
-    chapters = Chapter.objects.filter(
-        pk__in=phrase.values("pk"),
-        session__in=Session.objects.watchable_by(user).filter(removed=False),
-    )
+    watchable = Session.objects.watchable_by(user).filter(pk=OuterRef("session"), removed=False)
+    chapters = Chapter.objects.filter(Exists(watchable), pk__in=phrase.values("pk"))
     firsts = chapters.values_list("session").annotate(Min("pk")).order_by("-session")[:MAX_HITS]
     found = dict(firsts)
     sessions = Session.objects.with_related().in_bulk(found)
