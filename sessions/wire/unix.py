@@ -66,4 +66,5 @@ def is_locked(path: Path) -> bool:
 
 def lock_holder(path: Path) -> int | None:
     """The process that signed the lock and still holds it. A stale number is never returned."""
-    return int(path.read_text() or 0) or None if is_locked(path) else None
+    signature = path.read_text() if is_locked(path) else ""
+    return int(signature) if signature else None

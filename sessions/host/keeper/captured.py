@@ -1,9 +1,7 @@
 """Running a command for what it prints."""
 
-import signal
-
 from sessions.host.keeper.sandboxed import Guest
-from sessions.host.keeper.stage import SCRIPT_SECONDS, Stage, Stopped, stopped
+from sessions.host.keeper.stage import SCRIPT_SECONDS, Stage
 from sessions.wire.packets import memory_file
 
 MAX_OUTPUT = 64 * 1024
@@ -16,10 +14,7 @@ async def output_of(stage: Stage, guest: Guest, script: str) -> str:
         files = [nothing.fileno(), output.fileno(), nothing.fileno()]
         argv = ["/bin/bash", "-o", "pipefail", "-ec", KEEP_THE_END]
         command = guest.start([*argv, "bash", script], files)
-        if cut_off := await stage.steered_before(command, stopped, SCRIPT_SECONDS):
-            await guest.interrupt(command, signal.SIGTERM)
-        if stage.control.steering.stop:
-            raise Stopped
+        in_time = await stage.ends_in_time(guest, command, SCRIPT_SECONDS)
         output.seek(0)
         printed = output.read(MAX_OUTPUT).decode(errors="replace")
-    return "" if cut_off or command.result() else printed
+    return printed if in_time and command.result() == 0 else ""

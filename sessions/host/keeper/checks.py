@@ -6,7 +6,7 @@ from dataclasses import replace
 from admin_policy.text import one_line
 from sessions.agents import AGENTS, narration
 from sessions.host.keeper.captured import output_of
-from sessions.host.keeper.stage import Stage, Stopped, stopped
+from sessions.host.keeper.stage import Stage
 from sessions.host.keeper.unattended import UnattendedTurn
 from sessions.wire.job import Outcome
 
@@ -49,10 +49,7 @@ async def _review(stage: Stage) -> str:
     async with stage.open_sandbox(read_only=True) as guest:
         turn = UnattendedTurn(agent, stage.hub, note_thread=lambda thread_id: None)
         command = turn.start(guest, argv, prompt)
-        if await stage.steered_before(command, stopped, REVIEW_SECONDS):
-            await guest.interrupt(command, signal.SIGINT)
-            if stage.control.steering.stop:
-                raise Stopped
+        await stage.ends_in_time(guest, command, REVIEW_SECONDS, signal.SIGINT)
         await turn.finish_reading()
     verdict = turn.outcome(command.result())
     return (

@@ -117,9 +117,7 @@ class Stage:
         with memory_file() as output:
             argv = guest_program("furnish", MIRROR, self.job.origin, *fresh)
             command = guest.start(argv, [output.fileno()] * 3)
-            if await self.steered_before(command, stopped):
-                await guest.interrupt(command, signal.SIGTERM)
-                raise Stopped
+            await self.ends_in_time(guest, command)
             output.seek(0)
             printed = output.read(4096).decode(errors="replace").strip()
         if command.result():
@@ -161,6 +159,20 @@ class Stage:
         steering.cancel()
         return not work.done()
 
+    async def ends_in_time(
+        self,
+        guest: Guest,
+        command: asyncio.Task[int],
+        seconds: float | None = None,
+        otherwise: signal.Signals = signal.SIGTERM,
+    ) -> bool:
+        """Wait for the command, and interrupt it if it is late. Raises Stopped."""
+        if cut_off := await self.steered_before(command, stopped, seconds):
+            await guest.interrupt(command, otherwise)
+        if self.control.steering.stop:
+            raise Stopped
+        return not cut_off
+
     async def run_scripts(self, guest: Guest, scripts: list[str]) -> str:
         """Run a repo's own commands in turn. Returns the first failure with its last output."""
         for script in scripts:
@@ -182,15 +194,14 @@ class Stage:
             command = guest.start(["/bin/bash", "-lec", script], [nothing.fileno(), writer, writer])
         os.close(writer)
         reader = asyncio.create_task(read_lines(output, show))
-        if cut_off := await self.steered_before(command, stopped, SCRIPT_SECONDS):
-            await guest.interrupt(command, signal.SIGTERM)
-        await asyncio.wait([reader], timeout=LAST_WORDS_SECONDS)
-        reader.cancel()
-        if self.control.steering.stop:
-            raise Stopped
-        if not cut_off and command.result() == 0:
+        try:
+            in_time = await self.ends_in_time(guest, command, SCRIPT_SECONDS)
+        finally:
+            await asyncio.wait([reader], timeout=LAST_WORDS_SECONDS)
+            reader.cancel()
+        if in_time and command.result() == 0:
             return ""
-        ending = "took more than an hour" if cut_off else f"exited with status {command.result()}"
+        ending = f"exited with status {command.result()}" if in_time else "took more than an hour"
         verdict = f"`{shorten(' '.join(script.split()), 200)}` {ending}"
         self.hub.say(narration.failure(verdict))
         return "\n".join([verdict, *tail])
