@@ -80,7 +80,7 @@ def _replace_stored_key() -> str:
     if Machine.objects.exclude(pk=settings.MACHINE_ID).exists():
         raise CommandError(
             "Other machines would not get a key that is made here. "
-            f"Set a new {VARIABLE} on each, as docs/operations.md describes."
+            f"Set a new {VARIABLE} on each, as docs/encryption-key.md describes."
         )
     settings.DATA_DIR.replace_encryption_key(secrets.token_urlsafe(48))
     return "The data directory has a new key."
