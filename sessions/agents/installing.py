@@ -5,7 +5,6 @@ import hashlib
 import re
 import shutil
 import subprocess
-import tarfile
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,7 +54,7 @@ def _drafted(folder: Path) -> Iterator[Path]:
 
 def _unpack(package: Package, registry: str, draft: Path) -> None:
     url = f"{registry}/{package.name}/-/{package.folder}.tgz"
-    with tempfile.TemporaryFile(dir=draft.parent) as download:
+    with tempfile.NamedTemporaryFile(dir=draft.parent) as download:
         try:
             with httpx.stream(
                 "GET", url, follow_redirects=True, timeout=60, verify=machine_trust()
@@ -66,9 +65,9 @@ def _unpack(package: Package, registry: str, draft: Path) -> None:
         download.seek(0)
         if hashlib.file_digest(download, "sha512").digest() != base64.b64decode(package.integrity):
             raise CannotInstall(f"{url} is not the file that was pinned. Nothing was installed.")
-        download.seek(0)
-        with tarfile.open(fileobj=download, mode="r|gz") as archive:
-            archive.extractall(draft.parent, filter="data")
+        # Debian 12's Python, 3.11.2, has no filter in tarfile that would drop owners and modes.
+        as_ours = ["--no-same-owner", "--no-same-permissions"]
+        subprocess.run(["tar", "-xzf", download.name, "-C", draft.parent, *as_ours], check=True)
 
 
 def _add_node(draft: Path) -> None:
