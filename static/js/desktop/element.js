@@ -1,4 +1,14 @@
-// <crab-desktop relay="/path">: one desktop. docs/sharing-a-desktop.md lists the attributes.
+// <crab-desktop>: one desktop. Its page needs desktop.css, `img-src data:`, and any direct address
+// in `connect-src`.
+//
+//   relay                     the path or address of a WebSocket that carries RFB
+//   direct, certificate-hash  a share's https://address:port/, and its certificate's hash
+//   password                  moved to sessionStorage at once; without it, the viewer asks
+//   view-only                 sends no input, but enforces nothing: relays.rfb.gate does
+//   resizes                   starts with Resize on, except at phone width
+//   compact, silent           no toolbar; no Sound button
+//   takes-focus               takes the keyboard once connected
+//   state                     set by the viewer: connecting, connected, offline or stopped
 import { watchSight } from "../sight.js";
 import { openDirect, openRelay } from "./channels.js";
 import { shareClipboard } from "./clipboard.js";
