@@ -19,7 +19,8 @@ def prepare(mirror: str, commit: str) -> None:
     git("read-tree", "-u", "--reset", commit)
     # Git distrusts a file that is as new as its index, and would read each one again.
     time.sleep(1.1)
-    git("update-index", "--refresh", "--force-write-index")
+    # Without -q it fails at any file that was committed against its attributes.
+    git("update-index", "-q", "--refresh", "--force-write-index")
 
 
 def adopt(clone_into: Callable[[str], None], commit: str) -> bool:

@@ -95,6 +95,16 @@ def test_whatever_befell_it_the_checkout_equals_a_new_one(tmp_path, mishap):
     assert run("prepared", "sh", "-c", STATE) == run("new", "sh", "-c", STATE)
 
 
+def test_a_file_committed_against_its_attributes_is_no_obstacle(host, tmp_path, monkeypatch):
+    monkeypatch.setattr(prepared_checkouts, "MIN_FILES", 1)
+    source = make_repo(tmp_path / "source", {"run.bat": "echo\r\n"})
+    (source / ".gitattributes").write_text("*.bat text\n")
+    git(source, "add", ".gitattributes")
+    git(source, "commit", "--message", "Declare line endings, and convert none")
+
+    assert replenish(host, source) == ["1.ready"]
+
+
 def test_none_is_made_for_a_small_repo_or_one_past_the_limit(host, source, large, monkeypatch):
     assert replenish(host, source) == []
     monkeypatch.setattr(prepared_checkouts, "MAX_BYTES", 1_000_000)
