@@ -19,7 +19,7 @@ SERVER_OPTIONS = (
     f"-rfbunixpath {SOCKET} -SecurityTypes None -AlwaysShared -MaxCutText 1048576"
 )
 TERMINAL = (
-    "env -C /workspace xterm -fa Monospace -fs 10 -bg gray10 -fg gray90 "
+    "env -C /workspace xterm -name Terminal -fa Monospace -fs 10 -bg gray10 -fg gray90 "
     "-xrm XTerm*selectToClipboard:true"
 )
 
@@ -39,8 +39,12 @@ MOUSE = {
     "Close": [("Left", "Click", '<action name="Close"/>')],
 }
 # With no task bar, a minimised window could not be had back, so there is no button for that.
+# Openbox leaves windows where they are when a viewer shrinks the screen. So they open from the top
+# left, and ours are as wide as the screen, which it does keep up.
 SETTINGS = """<openbox_config xmlns="http://openbox.org/3.4/rc">
 <theme><titleLayout>LMC</titleLayout></theme><desktops><number>1</number></desktops>
+<placement><center>no</center></placement><applications>
+<application name="Terminal"><maximized>horizontal</maximized></application></applications>
 <menu><file>menu.xml</file></menu><mouse>{}</mouse></openbox_config>"""
 MENU = """<openbox_menu xmlns="http://openbox.org/3.4/menu"><menu id="root-menu" label="Desktop">
 <item label="Terminal"><action name="Execute"><command>{}</command></action></item>

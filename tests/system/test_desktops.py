@@ -20,6 +20,8 @@ from tests.system.test_limits import FOUR_SECONDS
 CONNECTED = 'crab-desktop[state="connected"]'
 # It fills the desktop and says so once it has been drawn, so keys cannot miss it.
 XTERM = f"xterm -fullscreen -e sh -c 'touch /tmp/typed; {TYPE_INTO}' sh /tmp/typed"
+HAS_TITLE_BAR_ACROSS = """canvas => [30, canvas.width - 60].every(
+  (x) => canvas.getContext("2d").getImageData(x, 8, 1, 1).data[2] > 100)"""
 FENCE = struct.pack(">B3xIB4s", 248, 1 << 31, 4, b"sync")
 SHIFT_TAP = b"".join(struct.pack(">B?2xI", 4, down, 0xFFE1) for down in (True, False))
 
@@ -80,6 +82,7 @@ def test_a_crabbox_has_a_desktop_that_follows_grants(stack, server, repo, page):
     expect(page.locator(CONNECTED)).to_be_visible()
     canvas = page.locator(".desktop-screen canvas")
     until(lambda: canvas.evaluate("c => c.width == c.clientWidth"), "the desktop to resize")
+    until(lambda: canvas.evaluate(HAS_TITLE_BAR_ACROSS), "the first window to fit the screen")
     # The first window goes before ours comes, or it could take the keyboard.
     end(shell, "xterm")
     shell.run(f"({XTERM} &); until [ -e /tmp/typed ]; do sleep 0.05; done")
