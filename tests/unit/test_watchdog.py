@@ -32,7 +32,7 @@ def test_a_runaway_that_wakes_from_rest_is_caught(tmp_path, monkeypatch, sign, n
     dog = watchdog.Watchdog(sandbox, activity, lambda: 0)
     dog._available_mb = lambda: 5000 if sign == "memory" and now > 22 else 7000
 
-    breach = asyncio.run(dog._poll(SimpleNamespace(read=read, listening_ports=list)))
+    breach = asyncio.run(dog._poll(SimpleNamespace(read=read, listening_ports=lambda _: [])))
 
     assert (breach.limit, now) == ("memory", noticed_at)
     assert [moment for moment in readings if 6 < moment <= 22] == [16]

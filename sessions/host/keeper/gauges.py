@@ -14,7 +14,7 @@ THREADS = re.compile(rb"^Threads:\s+(\d+)", re.MULTILINE)
 # File pages are left out, since the kernel can drop them.
 OWN_MEMORY = re.compile(rb"^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)", re.MULTILINE)
 SHARE_OF_MEMORY = re.compile(rb"^(?:Pss_Anon|Pss_Shmem|SwapPss):\s+(\d+)", re.MULTILINE)
-LISTENING = re.compile(rb":([0-9A-F]{4}) 0+:0000 0A ")
+LISTENING = re.compile(rb":([0-9A-F]{4}) 0+:0000 0A(?: +\S+){5} +(\d+)")  # Its port and inode.
 
 
 class Reading(NamedTuple):
@@ -41,19 +41,29 @@ class Gauges:
         ticks = sum(int(each) for fields in times for each in fields)
         return Reading(memory // KB_PER_MB, _total(THREADS, statuses), ticks / TICKS_PER_SECOND)
 
-    def listening_ports(self) -> list[int]:
+    def listening_ports(self, agent: str) -> list[int]:
+        """Less the agent's own: Codex keeps one open, and it is nothing to preview."""
         tables = b""
         for name in ("tcp", "tcp6"):
             with suppress(OSError):
                 tables += (self._root / "proc/1/net" / name).read_bytes()
-        return sorted({int(port, 16) for port in LISTENING.findall(tables)})
+        ports = {f"socket:[{int(inode)}]": port for port, inode in LISTENING.findall(tables)}
+        for process in self._processes():
+            with suppress(OSError):
+                if (process / "comm").read_bytes().strip() == agent.encode():
+                    for descriptor in (process / "fd").iterdir():
+                        with suppress(OSError):
+                            ports.pop(str(descriptor.readlink()), None)
+        return sorted({int(port, 16) for port in ports.values()})
+
+    def _processes(self) -> list[Path]:
+        return [each for each in (self._root / "proc").iterdir() if each.name.isdecimal()]
 
     def _of_each_process(self, name: str) -> list[bytes]:
         contents = []
-        for process in (self._root / "proc").iterdir():
-            if process.name.isdecimal():
-                with suppress(OSError):
-                    contents.append((process / name).read_bytes())
+        for process in self._processes():
+            with suppress(OSError):
+                contents.append((process / name).read_bytes())
         return contents
 
     def _kb_in(self, mount: str) -> int:

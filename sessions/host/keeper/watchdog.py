@@ -74,7 +74,7 @@ class Watchdog:
                 self._ran_at = time.monotonic()
             # The kernel walks a large table for this, so an idle sandbox is seldom asked.
             if has_run or random.random() < 0.1:
-                ports = await asyncio.to_thread(gauges.listening_ports)
+                ports = await asyncio.to_thread(gauges.listening_ports, job.agent)
                 self.ports = [port for port in ports if port != GATEWAY_PORT][:MAX_PORTS]
             cpu_before, processes_before = cpu, self.processes
             if memory > job.memory_mb:
