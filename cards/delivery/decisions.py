@@ -148,9 +148,7 @@ def _towards_merge(
         if host.settles and _is_within(delivery.pushed_at, polls(CI_PATIENCE)):
             return Step("wait", "waiting for checks to start")
         advice = "" if host.settles else "; name some under validation.required in CRABBOX.md"
-        return Step(
-            "block", f"no check has passed on this commit, and no checks is not green{advice}"
-        )
+        return Step("block", f"a merge needs a check that has passed, and there is none{advice}")
     if feedback.objectors:
         return Step("block", f"{', '.join(feedback.objectors)} asked for changes")
     if reason := _reason_to_ask(delivery, work):

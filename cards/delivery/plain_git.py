@@ -50,8 +50,8 @@ class PlainGit:
                 ["git", "-C", self._card.repo.clone_url, "merge", self._workspace.branch]
             )
             raise Obstacle(
-                f"{self._workspace.base_branch} is checked out there, and Crabfleet never touches "
-                f"a working tree. The branch is delivered; merge it with: {command}"
+                f"the repo has {self._workspace.base_branch} checked out, and Crabfleet never "
+                f"touches a working tree. The branch is delivered; merge it with: {command}"
             )
         return bool(result.merged_as)
 
