@@ -200,6 +200,14 @@ class Card(Numbered):
         return self.policy != self.Policy.OPEN_PR
 
     @property
+    def merge_is_held_up(self) -> bool:
+        """Its commit has been approved, and something else is in the way."""
+        delivery = self.delivery
+        if not (self.merges and self.work and delivery and delivery.reason):
+            return False
+        return delivery.approved_commit == self.work.head_commit and not self.is_delivering
+
+    @property
     def delivery(self) -> "Delivery | None":
         return getattr(self.run and self.run.workspace, "delivery", None)
 

@@ -66,7 +66,9 @@ def test_open_pr_waits_for_approval_and_keeps_to_one_pull_request(server, hub, s
 def test_no_checks_is_not_green_and_a_merge_on_github_moves_the_card(server, hub, start):
     key = start(MERGE)
 
-    server.in_lane(key, "Human Review", "no checks is not green")
+    server.in_lane(key, "Human Review", "needs a check that has passed")
+    server.act(key, "approve")
+    until(lambda: "Approved, but not merged" in server.api.get(f"/app/cards/{key}/review").text)
     assert not the_pull(hub).merged
     the_pull(hub).merge()
     assert server.in_lane(key, "Done")["delivery"]["state"] == "merged"
