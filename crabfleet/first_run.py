@@ -3,10 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from admin_policy.models import Repo, User
+from admin_policy.models import Credential, Repo, User
 from cards.models import Card
 from sessions import catalogue
 from sessions.agents import AGENTS
+
+KEY_PREFIXES = {"sk-ant-": Credential.Kind.ANTHROPIC, "AIza": Credential.Kind.GEMINI}
+
+
+def kind_of_key(key: str) -> str:
+    """Taken for OpenAI's, another provider's key would be sent to OpenAI."""
+    known = (kind for prefix, kind in KEY_PREFIXES.items() if key.startswith(prefix))
+    return next(known, Credential.Kind.OPENAI)
 
 
 @dataclass

@@ -14,6 +14,7 @@ from admin_policy.models import Policy, Role
 from admin_policy.signin.requests import SignedInRequest
 from crabfleet import manual, palette
 from crabfleet.costs import costs_for
+from crabfleet.first_run import kind_of_key
 from crabfleet.inbox import items_for
 from sessions.spending import dollars
 
@@ -56,8 +57,9 @@ def _take_first_step(request: SignedInRequest) -> None:
     """The last step, the card, goes to the usual form."""
     user, sent = request.user, request.POST
     if sent.get("step") == "key":
-        kind = policy.clean_model_key_kind(sent.get("kind"))
-        policy.set_credential(kind, sent.get("key", ""), actor=user, personal=not user.is_staff)
+        key = policy.clean_secret(sent.get("key", ""))
+        kind = policy.clean_model_key_kind(sent.get("kind") or kind_of_key(key))
+        policy.set_credential(kind, key, actor=user, personal=not user.is_staff)
     elif sent.get("step") == "repo":
         repos.enable_repo(sent.get("address", ""), actor=user, token=sent.get("token", ""))
     else:

@@ -32,6 +32,15 @@ def test_a_key_whose_agent_is_missing_says_how_to_install_it(owner, repo, kind, 
     assert "Start now" not in page.text
 
 
+@pytest.mark.parametrize(
+    ("key", "kind"), [(" sk-ant-api03-x", "ANTHROPIC_API_KEY"), ('"AIzaSyX"', "GEMINI_API_KEY")]
+)
+def test_another_providers_key_is_not_taken_for_openais(owner, key, kind):
+    take(owner, "key", kind="", key=key)
+
+    assert [each.kind for each in Credential.objects.all()] == [kind]
+
+
 def test_a_refusal_names_the_cause_and_keeps_the_address_but_no_secret(owner, tmp_path):
     page = take(owner, "repo", address=str(tmp_path / "missing"), token="hush-hush")
 
