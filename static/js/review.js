@@ -1,6 +1,7 @@
 // The review page: commenting on a line, and going to a file that may not be loaded yet.
 const review = document.getElementById("review");
 const NUMBER = "[data-old], [data-new]";
+const LINE = '[data-new]:not([data-new=""]), .removed > [data-old], .removed[data-old]'; // One number for each.
 
 function remarkAfter(row, content, kind) {
   const remark = Object.assign(document.createElement("tr"), { className: `remark ${kind}` });
@@ -35,7 +36,7 @@ function showDrafts() {
   }
   // One stop for the Tab key in each file; the arrow keys do the rest.
   for (const table of review.querySelectorAll(".takes-comments .lines")) {
-    const first = table.querySelector('[data-new]:not([data-new=""]), [data-old]:not([data-old=""])');
+    const first = table.querySelector(LINE);
     if (first) Object.assign(first, { tabIndex: 0, title: "Comment on this line" });
   }
 }
@@ -59,14 +60,21 @@ review.addEventListener("click", (event) => {
   }
 });
 
-review.addEventListener("keydown", (event) => {
+addEventListener("keydown", (event) => {
   const { key, target } = event;
-  if (!target.matches(NUMBER) || !["Enter", "ArrowUp", "ArrowDown"].includes(key)) return;
+  const onLine = target.matches(NUMBER);
+  if (onLine && key === "Enter") {
+    event.preventDefault();
+    return openComment(target);
+  }
+  const step = { ArrowUp: -1, ArrowDown: 1 }[key];
+  if (!step || event.altKey || event.ctrlKey || event.metaKey || target.closest("form, dialog")) return;
+  const lines = [...review.querySelectorAll(`.takes-comments .file[open] :is(${LINE})`)];
+  const next = onLine ? lines[lines.indexOf(target) + step] : lines.find((line) => line.getBoundingClientRect().top > 0);
+  if (!next) return;
   event.preventDefault();
-  if (key === "Enter") return openComment(target);
-  const cells = [...target.closest("table").querySelectorAll('[data-new]:not([data-new=""]), .removed > [data-old], .removed[data-old]')];
-  const next = cells[cells.indexOf(target) + (key === "ArrowUp" ? -1 : 1)];
-  if (next) Object.assign(next, { tabIndex: -1 }).focus();
+  if (!next.hasAttribute("tabindex")) next.tabIndex = -1;
+  next.focus();
 });
 
 review.addEventListener("done", ({ target }) => setTimeout(() => target.closest(".remark")?.remove()));

@@ -48,6 +48,11 @@ def test_comments_go_as_one_follow_up_and_the_next_look_shows_only_what_is_new(
     expect(file(page, "page.html")).to_contain_text("<script>")
     expect(file(page, "greet.py").locator(".code span").first).to_have_text("def")
 
+    for _ in range(4):  # From nowhere, through greet.py's three lines, into the next file.
+        page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    file(page, "page.html").get_by_role("button", name="Cancel").click()
+
     wish = model.script(run("echo '# Polite.' >> greet.py"))
     comment(page, "page.html", '[data-new="1"]', "Why a script?")
     page.get_by_role("link", name="Split").click()
