@@ -105,6 +105,13 @@ def test_a_refused_form_says_why_and_keeps_the_text(board, server, repo):
     expect(board.locator("#dialog")).to_be_hidden()
 
 
+def test_a_tall_dialog_keeps_its_buttons_on_the_screen(board):
+    board.get_by_role("link", name="New card").click()
+    board.get_by_text("More options").click()
+
+    expect(board.get_by_role("button", name="Start now")).to_be_in_viewport(ratio=0.99)
+
+
 def test_a_live_update_keeps_typing_focus_and_scroll(board, server, repo, model):
     key = server.settled(server.start_card(repo, model.script(run("seq 300 > long.txt"))))["id"]
     board.goto(f"{server.url}/app/cards/{key}")
