@@ -124,7 +124,7 @@ def allow(card: Card, ask: Ask) -> None:
     card.allowed_commands = list(dict.fromkeys([*card.allowed_commands, *asked]))
     card.save(update_fields=["allowed_commands"])
     log_event(card, f"allowed: {'; '.join(asked)}", actor=ask.actor)
-    follow_up(card, Ask(ask.actor, "\n\n".join(["Go on. You may now run exactly:", *asked])))
+    follow_up(card, Ask(ask.actor, sections("Go on. You may now run exactly:", *asked)))
 
 
 def add_tools(card: Card, ask: Ask) -> None:

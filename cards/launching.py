@@ -8,7 +8,7 @@ from django.conf import settings
 from django.utils import timezone
 from django.utils.text import slugify
 
-from admin_policy.text import headline, one_line
+from admin_policy.text import headline, one_line, sections
 from cards.models import Card, Run, RunStatus
 from cards.modes.options import OWN_SEAT
 from sessions import actions as session_actions
@@ -79,7 +79,7 @@ def open_session(card: Card) -> None:
     def prompt(*, is_first: bool) -> str:
         said = card.runs.filter(workspace=run.workspace, step=0).order_by("pk")
         so_far = [card.prompt, *said.values_list("message", flat=True)] if is_first else []
-        return "\n\n".join(filter(None, dict.fromkeys([*so_far, run.message])))
+        return sections(*dict.fromkeys([*so_far, run.message]))
 
     session = Session(
         agent=agent,

@@ -8,7 +8,7 @@ from admin_policy import feed
 from admin_policy.errors import BadInput, NotFound
 from admin_policy.inputs import clean_prompt
 from admin_policy.models import User
-from admin_policy.text import NOT_TEXT, one_line
+from admin_policy.text import NOT_TEXT, one_line, sections
 from cards.models import Card, Lane, LineComment
 from sessions.models import ChangedFile, SavedWork
 
@@ -46,13 +46,13 @@ def delete_comment(card: Card, number: int, *, actor: User) -> None:
 def take_comments(card: Card, reviewer: User) -> str:
     """All of a person's comments as one message. They stop being drafts."""
     comments = card.comments.filter(owner=reviewer)
-    sections = [
+    quoted = [
         f"## {each}{' (a line that you removed)' if each.removed else ''}\n"
         f"> {each.quote}\n\n{each.body}"
         for each in comments
     ]
     comments.delete()
-    return "\n\n".join(["Address review comments", *sections]) if sections else ""
+    return sections("Address review comments", *quoted) if quoted else ""
 
 
 def mark_reviewed(card: Card, reviewer: User) -> None:

@@ -13,6 +13,7 @@ from django.utils import timezone
 
 from admin_policy.models import Policy, User
 from admin_policy.repos import require_enabled
+from admin_policy.text import sections
 from cards.access import lock_card
 from cards.history import log_event, put_in_lane
 from cards.launching import agent_for, obstacle_for, open_session, select_runtime
@@ -56,7 +57,7 @@ def queue_run(
     if previous and not workspace:
         card.hold_deliveries()
     runtime, reason = select_runtime(card)
-    message = "\n\n".join(filter(None, [message, card.pending_message]))
+    message = sections(message, card.pending_message)
     goes_on = previous and workspace and message in (CARRY_ON, previous.message)
     terms = previous if previous and goes_on else card
     card.run = run = Run.objects.create(
@@ -209,7 +210,7 @@ def close_run(card: Card, status: RunStatus, *, actor: User | None = None, error
     run.save()
     if run.message not in ("", CARRY_ON) and not (run.session and run.session.started_at):
         # No agent ever read this follow-up, so it waits for the next attempt.
-        card.pending_message = "\n\n".join(filter(None, [run.message, card.pending_message]))
+        card.pending_message = sections(run.message, card.pending_message)
         card.save(update_fields=["pending_message"])
     if run.outcome in ("", Run.Outcome.FAILED, Run.Outcome.STOPPED):
         card.hold_deliveries()

@@ -10,6 +10,7 @@ from admin_policy.errors import Unavailable
 from admin_policy.git import Remote
 from admin_policy.models import Policy
 from admin_policy.sandbox_settings import parse_variables
+from admin_policy.text import sections
 from sessions import archive, catalogue, copies, egress, mcp_servers, skills
 from sessions.agents import AGENTS, DEFAULT_AGENT
 from sessions.agents.base import Setup
@@ -139,7 +140,7 @@ def _job(session: Session, images: list[str], limits: SandboxLimits, started: bo
         commit_message=session.commit_message,
         author_name=name,
         author_email=email,
-        prompt="" if started else "\n\n".join(filter(None, [*briefing, session.prompt])),
+        prompt="" if started else sections(*briefing, session.prompt),
         images=images,
         command=session.command,
         agent=session.agent,

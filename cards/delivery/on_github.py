@@ -10,7 +10,7 @@ from django.conf import settings
 from admin_policy.errors import Unavailable
 from admin_policy.git import Remote
 from admin_policy.github.client import Denied, GitHub
-from admin_policy.text import printable, shorten
+from admin_policy.text import printable, sections, shorten
 from cards.delivery.code_hosts import Check, CheckState, Feedback, Finding, Obstacle, Proposal
 from cards.history import log_event
 from cards.models import Card, Delivery
@@ -115,12 +115,12 @@ class OnGitHub:
     def _body(self) -> str:
         card = self._card
         said = card.runs.filter(workspace=self._workspace).exclude(summary="").order_by("id")
-        summary = shorten("\n\n".join(said.values_list("summary", flat=True)), MAX_SUMMARY)
+        summary = shorten(sections(*said.values_list("summary", flat=True)), MAX_SUMMARY)
         # In a code block, an agent's words mention nobody and close no issue.
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", summary))])
         closes = f"Closes #{card.source_number}" if card.source_number else ""
         quoted = f"The agent's account:\n\n{fence}text\n{summary}\n{fence}" if summary else ""
-        return "\n\n".join(filter(None, [closes, quoted, f"From Crabfleet card {card}."]))
+        return sections(closes, quoted, f"From Crabfleet card {card}.")
 
     def proposal(self) -> Proposal | None:
         if not self._delivery.pull_number:

@@ -3,6 +3,7 @@
 import re
 
 from admin_policy.models import Policy
+from admin_policy.text import sections
 from cards import scheduler
 from cards.delivery.code_hosts import Finding
 from cards.history import log_event
@@ -53,4 +54,4 @@ def send_back(card: Card, delivery: Delivery, findings: list[Finding]) -> str:
 
 def message_about(findings: list[Finding]) -> str:
     headline = f"Fix: {findings[0].title}"  # It becomes the commit's subject.
-    return "\n\n".join([headline, PREAMBLE, *(finding.section for finding in findings)])
+    return sections(headline, PREAMBLE, *(finding.section for finding in findings))

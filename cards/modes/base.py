@@ -113,7 +113,7 @@ class Mode(ABC):
         unheard = self.run.remarks.filter(seat="", heard=False)
         texts = [remark.text for remark in unheard]
         unheard.update(heard=True)
-        return "\n\n".join(["## From the person", *texts]) if texts else ""
+        return sections("## From the person", *texts) if texts else ""
 
     def chat_so_far(self) -> str:
         """For a seat that talks with the person, and has lost its conversation."""
