@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from django import forms
@@ -12,6 +13,24 @@ from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
 from admin_policy.errors import Refusal
 from admin_policy.models import Repo
+
+
+@dataclass
+class Caught:
+    """An action's refusal, or with these defaults, the lack of one."""
+
+    message: str = ""
+    status: int = 200
+
+
+@contextmanager
+def catching_refusal() -> Iterator[Caught]:
+    """For a page that shows a refusal itself, and so keeps the error page away."""
+    caught = Caught()
+    try:
+        yield caught
+    except Refusal as refusal:
+        caught.message, caught.status = str(refusal), refusal.status
 
 
 @contextmanager

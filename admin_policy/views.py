@@ -1,7 +1,6 @@
 """A person's own settings."""
 
 from collections.abc import Callable
-from typing import Any
 
 from django.conf import settings
 from django.contrib import messages
@@ -11,9 +10,10 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from admin_policy import notifications, people, policy, ssh_keys, tokens
-from admin_policy.errors import BadInput, Forbidden, Refusal
+from admin_policy.errors import BadInput, Forbidden
 from admin_policy.inputs import whole_number
 from admin_policy.models import Credential, Provider
+from admin_policy.pages import catching_refusal
 from admin_policy.signin import oauth
 from admin_policy.signin.requests import SignedInRequest
 
@@ -79,19 +79,18 @@ CHANGES: dict[str, Callable[[SignedInRequest], str]] = {
 @never_cache
 def settings_page(request: SignedInRequest) -> HttpResponse:
     user, action = request.user, request.POST.get("action")
-    context: dict[str, Any] = {}
-    status = 200
-    try:
+    new_token = ""
+    with catching_refusal() as refusal:
         if action == "issue_token":  # No redirect: the secret is in this reply and nowhere else.
-            _, context["new_token"] = tokens.issue_token(request.POST.get("name"), actor=user)
+            _, new_token = tokens.issue_token(request.POST.get("name"), actor=user)
         elif action in CHANGES:
             messages.success(request, CHANGES[action](request))
             return redirect("settings")
         elif request.method == "POST":
             raise BadInput("unknown action")
-    except Refusal as refusal:
-        context["refusal"], status = str(refusal), refusal.status
-    context |= {
+    context = {
+        "refusal": refusal.message,
+        "new_token": new_token,
         "keys": [
             (kind, user.credentials.filter(kind=kind).first(), Credential.is_set(kind))
             for kind in policy.MODEL_KEYS
@@ -101,7 +100,7 @@ def settings_page(request: SignedInRequest) -> HttpResponse:
         "tokens": tokens.tokens_of(user),
         "offers_github": bool(settings.GITHUB_CLIENT_ID),
     }
-    return render(request, "settings.html", context, status=status)
+    return render(request, "settings.html", context, status=refusal.status)
 
 
 @require_POST

@@ -9,8 +9,9 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from admin_policy import policy, repos
-from admin_policy.errors import BadInput, NotFound, Refusal
+from admin_policy.errors import BadInput, NotFound
 from admin_policy.models import Policy, Role
+from admin_policy.pages import catching_refusal
 from admin_policy.signin.requests import SignedInRequest
 from crabfleet import manual, palette
 from crabfleet.costs import costs_for
@@ -42,15 +43,12 @@ def costs_page(request: SignedInRequest) -> HttpResponse:
 @never_cache
 def first_run_page(request: SignedInRequest) -> HttpResponse:
     request.user.require_role(Role.MAINTAINER)
-    context: dict[str, object] = {"key_kinds": policy.MODEL_KEYS}
-    status = 200
-    if request.method == "POST":
-        try:
+    with catching_refusal() as refusal:
+        if request.method == "POST":
             _take_first_step(request)
             return redirect("first_run")
-        except Refusal as refusal:
-            context["refusal"], status = str(refusal), refusal.status
-    return render(request, "first_run.html", context, status=status)
+    context = {"key_kinds": policy.MODEL_KEYS, "refusal": refusal.message}
+    return render(request, "first_run.html", context, status=refusal.status)
 
 
 def _take_first_step(request: SignedInRequest) -> None:

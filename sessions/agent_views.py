@@ -8,8 +8,9 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 
-from admin_policy.errors import BadInput, Refusal
+from admin_policy.errors import BadInput
 from admin_policy.inputs import clean_choice, clean_prompt
+from admin_policy.pages import catching_refusal
 from admin_policy.signin.requests import SignedInRequest, absolute_url
 from sessions import catalogue, chatgpt, mcp_servers, skills
 from sessions.models import AgentPreferences, ChatGptPlan, McpServer, Skill
@@ -76,10 +77,9 @@ CHANGES: dict[str, Callable[[SignedInRequest], str]] = {
 @never_cache
 def agent_settings(request: SignedInRequest, action: str = "") -> HttpResponse:
     user, action = request.user, action or request.POST.get("action", "")
-    refusal, sign_in_url = None, ""
-    site = absolute_url(request)
+    site, sign_in_url = absolute_url(request), ""
     returns_here = bool(re.fullmatch(r"http://127\.0\.0\.1:\d+", site))
-    try:
+    with catching_refusal() as refusal:
         if action == "sign_in":
             callback = (site if returns_here else UNANSWERED_CALLBACK) + CALLBACK_PATH
             sign_in_url, request.session[ATTEMPT] = chatgpt.begin(user, callback)
@@ -88,10 +88,8 @@ def agent_settings(request: SignedInRequest, action: str = "") -> HttpResponse:
             return redirect("agent_settings")
         elif request.method == "POST":
             raise BadInput("unknown action")
-    except Refusal as error:
-        refusal = error
     context = {
-        "refusal": refusal and str(refusal),
+        "refusal": refusal.message,
         "agents": [
             (agent, catalogue.obstacle_to_running(name, user))
             for name, agent in catalogue.agents().items()
@@ -104,6 +102,4 @@ def agent_settings(request: SignedInRequest, action: str = "") -> HttpResponse:
         "sign_in_url": sign_in_url,
         "pastes_address": ATTEMPT in request.session and not returns_here,
     }
-    return render(
-        request, "sessions/agents.html", context, status=refusal.status if refusal else 200
-    )
+    return render(request, "sessions/agents.html", context, status=refusal.status)

@@ -4,8 +4,8 @@ from django.core.files.storage import default_storage
 from django.http import FileResponse, HttpResponse
 from django.views.decorators.cache import never_cache
 
-from admin_policy.errors import NotFound, Refusal
-from admin_policy.pages import render_form
+from admin_policy.errors import NotFound
+from admin_policy.pages import catching_refusal, render_form
 from admin_policy.signin.requests import SignedInRequest
 from sessions import archive, checkpoints, diagnostics, repo_tools
 from sessions.access import Access, access_session
@@ -16,7 +16,7 @@ def checkpoints_dialog(request: SignedInRequest, key: str) -> HttpResponse:
     """It stays open, showing the result of each change."""
     session, user = access_session(request.user, key, need=Access.MANAGE), request.user
     context: dict[str, object] = {"session": session}
-    try:
+    with catching_refusal() as refusal:
         if chosen := request.POST.get("restore"):
             restored = checkpoints.restore(session, chosen, actor=user)
             context["news"] = (
@@ -26,8 +26,7 @@ def checkpoints_dialog(request: SignedInRequest, key: str) -> HttpResponse:
             checkpoints.delete(session, chosen, actor=user)
         elif request.method == "POST":
             checkpoints.create(session, actor=user, note=request.POST.get("note"))
-    except Refusal as refusal:
-        context["refusal"] = str(refusal)
+    context["refusal"] = refusal.message
     context["checkpoints"] = checkpoints.checkpoints_of(session)
     return render_form(request, "sessions/checkpoints.html", context)
 
@@ -43,13 +42,12 @@ def diagnostics_dialog(request: SignedInRequest, key: str) -> HttpResponse:
 def tools_dialog(request: SignedInRequest, key: str) -> HttpResponse:
     session, user = access_session(request.user, key, need=Access.CONTROL), request.user
     context: dict[str, object] = {"session": session}
-    try:
+    with catching_refusal() as refusal:
         context["status"] = repo_tools.overview(session)
         if request.method == "POST":
             name, arguments = request.POST.get("tool"), request.POST.get("arguments")
             context["result"] = repo_tools.run_tool(session, name, arguments, actor=user)
-    except Refusal as refusal:
-        context["refusal"] = str(refusal)
+    context["refusal"] = refusal.message
     return render_form(request, "sessions/tools.html", context)
 
 

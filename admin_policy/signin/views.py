@@ -7,30 +7,28 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
-from admin_policy.errors import Refusal
 from admin_policy.models import Role
+from admin_policy.pages import catching_refusal
 from admin_policy.signin import actions, oauth
 
 
 @login_not_required
 @never_cache
 def login(request: HttpRequest) -> HttpResponse:
-    sent, refusal = request.POST, None
-    if request.method == "POST":
-        try:
+    sent = request.POST
+    with catching_refusal() as refusal:
+        if request.method == "POST":
             if "token" in sent:  # The whole link works as well as the token at its end.
                 actions.sign_in_with_token(request, sent["token"].rpartition("#token=")[2])
             else:
                 actions.sign_in_for_development(request, sent.get("id"), None, sent.get("role"))
             return redirect(_next_url(request))
-        except Refusal as error:
-            refusal = error
     context = {
-        "refusal": refusal and str(refusal),
+        "refusal": refusal.message,
         "offers_github": bool(settings.GITHUB_CLIENT_ID),
         "dev_roles": Role.values[::-1] if actions.offers_dev_login(request) else [],
     }
-    return render(request, "login.html", context, status=refusal.status if refusal else 200)
+    return render(request, "login.html", context, status=refusal.status)
 
 
 @login_not_required
