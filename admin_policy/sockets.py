@@ -16,6 +16,7 @@ from django.core.exceptions import DisallowedHost
 from django.core.handlers.asgi import ASGIRequest
 from django.db import OperationalError, connection
 from django.http import HttpRequest
+from websockets import CloseCode
 
 from admin_policy import feed
 from admin_policy.errors import DATABASE_AWAY, BadInput, NotFound, Refusal, Unavailable
@@ -28,7 +29,8 @@ from admin_policy.signin.throttling import count_request
 
 RECHECK_SECONDS = 5
 UNCHECKED_SECONDS = 30
-SIGNED_OUT, TRY_AGAIN = 4401, 1013
+SIGNED_OUT = 4401
+MAX_REASON_BYTES = 123
 OPEN_SOCKETS = Seats("open sockets", limit=1000)
 
 Message = dict[str, Any]
@@ -102,6 +104,11 @@ class SignedInConsumer(AsyncWebsocketConsumer):
     async def changed(self, topics: set[str]) -> None:
         """Hear of the user's changes. Every few seconds the topics include ACCESS, regardless."""
 
+    async def close(self, code: int = CloseCode.NORMAL_CLOSURE, reason: str = "") -> None:
+        """The reason is cut to what a close frame holds."""
+        fitted = reason.encode()[:MAX_REASON_BYTES].decode(errors="ignore")
+        await super().close(int(code), fitted)  # Under runserver, autobahn refuses an enum.
+
     async def signed_out(self) -> None:
         await self.close(SIGNED_OUT)
 
@@ -151,7 +158,7 @@ class SignedInConsumer(AsyncWebsocketConsumer):
                 await self.changed(topics)
             except OperationalError:
                 if loop.time() > checked_at + UNCHECKED_SECONDS:
-                    await self.close(TRY_AGAIN, DATABASE_AWAY)
+                    await self.close(CloseCode.TRY_AGAIN_LATER, DATABASE_AWAY)
                     return
                 self._note_changes(topics)
                 await asyncio.sleep(1)

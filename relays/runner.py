@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from channels.db import database_sync_to_async
 from django.http import HttpRequest
+from websockets import CloseCode
 
 from admin_policy.errors import BadInput, Forbidden, Refusal
 from admin_policy.sockets import SignedInConsumer
@@ -22,9 +23,9 @@ from sessions.wire.draining import last_words
 
 ACK_SECONDS = 5
 OUTPUT_PIECE = 64 * 1024
-DISCONNECTED = 1000, "runner disconnected"
-REPLACED = 1012, link.REPLACED
-PEER_ERROR = 1011, "relay peer error"
+DISCONNECTED = CloseCode.NORMAL_CLOSURE, "runner disconnected"
+REPLACED = CloseCode.SERVICE_RESTART, link.REPLACED
+PEER_ERROR = CloseCode.INTERNAL_ERROR, "relay peer error"
 NOT_ACCEPTED = "GitHub Actions runner did not accept terminal input"
 
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from websockets import ConnectionClosed
+from websockets import CloseCode, ConnectionClosed
 from websockets.asyncio.client import ClientConnection
 
 from crabfleet.client.connection import Connection
@@ -13,7 +13,6 @@ from crabfleet.client.errors import Failure, Unreachable
 from sessions.wire import frames
 from sessions.wire.frames import COUNT, SIZE, SUBSCRIPTION, Flag, Type
 
-NORMAL_CLOSE = 1000
 # These three are well inside what the server lets a viewer have outstanding.
 MAX_UNANSWERED_INPUTS = 16
 MAX_INPUT = 64 * 1024
@@ -87,7 +86,7 @@ class Terminal:
                     await self._send_held()
                     self.refusal = event.get("error") or self.refusal
                 elif event["type"] == "closed":
-                    if event["code"] != NORMAL_CLOSE:
+                    if event["code"] != CloseCode.NORMAL_CLOSURE:
                         raise Unreachable(event["reason"])
                     self.ending = event["reason"]
                     return

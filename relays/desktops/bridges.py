@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from channels.db import database_sync_to_async
 from django.http import HttpRequest
+from websockets import CloseCode
 
 from admin_policy import feed
 from admin_policy.errors import BadReply, Forbidden, Refusal, Unavailable
@@ -18,7 +19,6 @@ from relays import keepers
 from relays.desktops import saved
 from relays.desktops.addresses import Endpoint
 from relays.desktops.connection import Connection
-from relays.desktops.relay import NORMAL, NOT_BINARY
 from relays.models import SavedDesktop
 from relays.rfb.gate import DesktopGate
 from relays.rfb.protocol import VERSION, ProtocolError
@@ -29,9 +29,7 @@ from sessions.runtimes.desktop import require_desktop
 from sessions.wire.lines import Target
 from sessions.wire.orders import NoteUse
 
-PROTOCOL_ERROR = 1002
 GIVEN_UP = 4000  # The viewer shows the reason, and does not try again by itself.
-MAX_REASON_BYTES = 123
 CONNECT_SECONDS = 5
 WAKING_SECONDS = 60
 NOTE_USE_SECONDS = 1
@@ -55,14 +53,14 @@ class Bridge(SignedInConsumer, ABC):
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         if bytes_data is None:
-            await self._end(NOT_BINARY, "binary messages required")
+            await self._end(CloseCode.UNSUPPORTED_DATA, "binary messages required")
             return
         try:
             if self._server is None:
                 raise ProtocolError("In RFB the server speaks first.")
             await self._server.write(self.checked(bytes_data))
         except ProtocolError as error:
-            await self._end(PROTOCOL_ERROR, str(error))
+            await self._end(CloseCode.PROTOCOL_ERROR, str(error))
 
     async def disconnect(self, code: int | None) -> None:
         self._pump.cancel()
@@ -77,25 +75,22 @@ class Bridge(SignedInConsumer, ABC):
         try:
             self._server, data = await self.dial()
         except Refusal as refusal:
-            await self._close(self.refusal_code, str(refusal))
+            await self.close(self.refusal_code, str(refusal))
             return
         while data := data or await self._server.read():
             await self.base_send({"type": "websocket.send", "bytes": data})
             data = b""
-        await self._close(NORMAL, "desktop disconnected")
+        await self.close(CloseCode.NORMAL_CLOSURE, "desktop disconnected")
 
     async def _end(self, code: int, reason: str) -> None:
         await self.disconnect(None)
-        await self._close(code, reason)
-
-    async def _close(self, code: int, reason: str) -> None:
-        await self.close(code, reason.encode()[:MAX_REASON_BYTES].decode(errors="ignore"))
+        await self.close(code, reason)
 
 
 class SandboxBridge(Bridge):
     """Whoever may watch the terminal sees the desktop. Only controllers' input reaches it."""
 
-    refusal_code = NORMAL  # It may only be between two commands.
+    refusal_code = CloseCode.NORMAL_CLOSURE  # It may only be between two commands.
     _used_at = 0.0
 
     def admit(self, request: HttpRequest) -> User:

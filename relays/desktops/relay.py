@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from channels.db import database_sync_to_async
 from django.http import HttpRequest
+from websockets import CloseCode
 
 from admin_policy.errors import NotFound
 from admin_policy.models import User
@@ -19,7 +20,6 @@ from relays.models import DesktopHost, RelaySeat
 
 MAX_MESSAGE = 512 * 1024
 MAX_HELD = 8 * 1024
-NORMAL, NOT_BINARY, TOO_BIG, SEND_FAILED = 1000, 1003, 1009, 1011
 CLOSING_SECONDS = 0.1
 ONLINE_SECONDS = 60
 RETURN_SECONDS = 5  # A publisher opens a new socket after each viewer.
@@ -49,7 +49,7 @@ class RelaySocket(SignedInConsumer, ABC):
     async def connect(self) -> None:
         await self.accept()
         while older := _sockets.get((self.host.pk, self.role)):
-            await older.leave(NORMAL, f"{self.role} replaced")
+            await older.leave(f"{self.role} replaced")
         _sockets[self.host.pk, self.role] = self
         self._seat = Seat(self.host, self.role)
         other = await self._seat.take(self._answer)
@@ -90,47 +90,47 @@ class RelaySocket(SignedInConsumer, ABC):
             await self.deliver(message)
         was_replaced = not self._has_left and await self._seat.is_taken()
         why = f"{self.role} replaced" if was_replaced else f"{self.other_role} disconnected"
-        await self.leave(NORMAL, why)
+        await self.leave(why)
 
     async def _lose_peer(self) -> None:
         """A newer socket has come in the peer's place."""
         if isinstance(self._peer, RelaySocket):
-            await self._peer.leave(NORMAL, f"{self.other_role} replaced")
+            await self._peer.leave(f"{self.other_role} replaced")
         else:
-            await self.leave(NORMAL, f"{self.other_role} disconnected")
+            await self.leave(f"{self.other_role} disconnected")
 
     async def deliver(self, message: bytes) -> None:
         """It waits while this socket is behind, and meanwhile the other is not read."""
         try:
             await self.base_send({"type": "websocket.send", "bytes": message})
         except OSError:
-            await self.leave(SEND_FAILED, "relay send failed")
+            await self.leave("relay send failed", CloseCode.INTERNAL_ERROR)
 
     async def changed(self, topics: set[str]) -> None:
         if SEATS_CHANGED in topics and not self._has_left and await self._seat.is_taken():
-            await self.leave(NORMAL, f"{self.role} replaced")
+            await self.leave(f"{self.role} replaced")
 
     async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
         if bytes_data is None:
-            await self.leave(NOT_BINARY, "binary messages required")
+            await self.leave("binary messages required", CloseCode.UNSUPPORTED_DATA)
         elif len(bytes_data) > MAX_MESSAGE:
-            await self.leave(TOO_BIG, "relay message exceeds 512 KiB")
+            await self.leave("relay message exceeds 512 KiB", CloseCode.MESSAGE_TOO_BIG)
         elif not bytes_data or self._has_left:
             return
         elif self._peer:
             await self._peer.deliver(bytes_data)
         elif len(self._held) + len(bytes_data) > MAX_HELD:
-            await self.leave(TOO_BIG, "relay pre-peer buffer exceeded")
+            await self.leave("relay pre-peer buffer exceeded", CloseCode.MESSAGE_TOO_BIG)
         else:
             self._held += bytes_data
 
     async def disconnect(self, code: int | None) -> None:
-        await self.leave(NORMAL, "")
+        await self.leave()
 
     async def signed_out(self) -> None:
-        await self.leave(SIGNED_OUT, "access ended")
+        await self.leave("access ended", SIGNED_OUT)
 
-    async def leave(self, code: int, reason: str) -> None:
+    async def leave(self, reason: str = "", code: int = CloseCode.NORMAL_CLOSURE) -> None:
         """The peer goes too, since RFB cannot resume. Both are forgotten before any waiting."""
         if self._has_left:
             return
@@ -143,7 +143,7 @@ class RelaySocket(SignedInConsumer, ABC):
             del _sockets[each.host.pk, each.role]
         await self._close(code, reason)
         if peer:
-            await peer._close(NORMAL, f"{self.role} disconnected")
+            await peer._close(CloseCode.NORMAL_CLOSURE, f"{self.role} disconnected")
 
     async def _close(self, code: int, reason: str) -> None:
         """The frame is queued at once. A side that has stopped reading must hold up no other."""
