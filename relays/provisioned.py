@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from channels.db import database_sync_to_async
 from django.http import HttpRequest
+from websockets import CloseCode
 
 from admin_policy.errors import NotFound
 from admin_policy.models import Provider
 from admin_policy.signin.programs import require_service
-from relays.subscription import NORMAL_CLOSE, Rights
+from relays.subscription import Rights
 from relays.terminal import DEFAULT_SIZE, TerminalConsumer
 from sessions.agents import narration
 from sessions.models import Session
@@ -50,7 +51,7 @@ class ProvisionedTerminalConsumer(TerminalConsumer):
 
     async def signed_out(self) -> None:
         await self.disconnect(None)
-        await self.close(NORMAL_CLOSE, "session ended")
+        await self.close(CloseCode.NORMAL_CLOSURE, "session ended")
 
     @database_sync_to_async
     def _rights(self, key: str) -> tuple[Session, Rights]:
@@ -66,6 +67,6 @@ class ProvisionedTerminalConsumer(TerminalConsumer):
             news = json.loads(payload)
             if kind is Type.ERROR or news.get("type") == "closed":
                 reason = news.get("error") or news["reason"]
-                await self.close(NORMAL_CLOSE, reason.encode()[:120].decode(errors="ignore"))
+                await self.close(CloseCode.NORMAL_CLOSURE, reason)
             elif news.get("type") == "input-rejected":
                 await super()._send(narration.warning(f"Not typed: {news['error']}").encode())

@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from websockets import CloseCode
+
 from relays.sender_tags import LineTracker
 from relays.shared_link import LOST, SharedLink
 from sessions.wire import frames, link
@@ -22,7 +24,6 @@ OWNERS_RECHECK_SECONDS = 60
 MAX_BACKLOG_BYTES, BYTES_PER_MESSAGE = 16 * 1024 * 1024, 200
 NEWS = (link.SIZE, link.PRESENCE, link.EVENT)
 MIN_CELLS, MAX_CELLS = 10, 300
-NORMAL_CLOSE, ABNORMAL_CLOSE, SERVER_ERROR = 1000, 1006, 1011
 
 Send = Callable[[bytes], Awaitable[None]]
 SendNow = Callable[[bytes], bool]
@@ -147,14 +148,14 @@ class Subscription:
             why = payload.decode()
             await self._answer(self.event("input-delivery-unknown", error=why))
             if why == link.ACK_TIMED_OUT:
-                return Ending(SERVER_ERROR, why)
+                return Ending(CloseCode.INTERNAL_ERROR, why)
         elif kind == link.DROPPED:
             (code,) = COUNT.unpack_from(payload)
             return Ending(code, payload[COUNT.size :].decode(), detaches=True)
         elif kind == link.CLOSED:
-            return Ending(NORMAL_CLOSE, payload.decode())
+            return Ending(CloseCode.NORMAL_CLOSURE, payload.decode())
         elif kind == LOST:
-            return Ending(ABNORMAL_CLOSE, "keeper lost", detaches=True)
+            return Ending(CloseCode.ABNORMAL_CLOSURE, "keeper lost", detaches=True)
         return None
 
     async def abandon_inputs(self) -> None:

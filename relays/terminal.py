@@ -8,6 +8,7 @@ from functools import partial
 
 from channels.db import database_sync_to_async
 from django.http import HttpRequest
+from websockets import CloseCode
 
 from admin_policy import feed
 from admin_policy.errors import BadInput, NotFound, Refusal, Unavailable
@@ -18,7 +19,7 @@ from admin_policy.signin.programs import FINGERPRINT_HEADER, identify_by_ssh_key
 from admin_policy.sockets import SignedInConsumer
 from relays import keepers
 from relays.shared_link import link_to
-from relays.subscription import ABNORMAL_CLOSE, NORMAL_CLOSE, Rights, Subscription, clamped_size
+from relays.subscription import Rights, Subscription, clamped_size
 from sessions import actions
 from sessions.access import Access, access_by_link, access_terminal
 from sessions.agent_tokens import identify_agent, named_session
@@ -103,9 +104,11 @@ class TerminalConsumer(SignedInConsumer):
             await self._send(subscription.event("subscribed", canInput=subscription.can_input))
         elif kind is Type.STOP:
             self._drop(key)
-            await self._detach(key, NORMAL_CLOSE)
+            await self._detach(key, CloseCode.NORMAL_CLOSURE)
             await self._send(
-                subscription.event("closed", code=NORMAL_CLOSE, reason="stopped by client")
+                subscription.event(
+                    "closed", code=CloseCode.NORMAL_CLOSURE, reason="stopped by client"
+                )
             )
 
     def _receive_now(self, message: bytes) -> bool:
@@ -202,7 +205,7 @@ class TerminalConsumer(SignedInConsumer):
             try:
                 await keepers.reach_adapter(session.key)
             except Unavailable:
-                await self._detach(session.key, ABNORMAL_CLOSE)
+                await self._detach(session.key, CloseCode.ABNORMAL_CLOSURE)
                 raise
         await database_sync_to_async(actions.mark_attached)(session, actor=self.user)
         dial = partial(keepers.open_keeper, session.key, "viewers", patience)

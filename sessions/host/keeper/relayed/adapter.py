@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from websockets import CloseCode
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
@@ -18,7 +19,6 @@ from sessions.wire.redaction import redact_adapter_text
 
 DIAL_SECONDS, LINGER_SECONDS = 15, 30
 LARGEST_MESSAGE = 1024 * 1024  # Also the most that one acknowledgement may count.
-ABNORMAL_CLOSE = 1006
 # Clients act on these, so they come from Crabfleet alone.
 OUR_EVENTS = ("input-", "subscrib", "runner_", "closed", "size", "presence")
 
@@ -92,7 +92,7 @@ class AdapterTerminal(Source):
                 if done := self._outbox.get_nowait()[1]:
                     done(False, "terminal upstream is not open")
             reason = self._redact(socket.close_reason or "") or "the adapter closed its terminal"
-            self._hub.drop_viewers(socket.close_code or ABNORMAL_CLOSE, reason)
+            self._hub.drop_viewers(socket.close_code or CloseCode.ABNORMAL_CLOSURE, reason)
 
     async def _read(self, socket: ClientConnection) -> None:
         with suppress(ConnectionClosed):
