@@ -66,7 +66,7 @@ def stop(card: Card, ask: Ask) -> None:
         lane = Lane.REVIEW if run.session or card.work or card.mode_run else Lane.TODO
         scheduler.end_run(card, RunStatus.CANCELED, lane, actor=ask.actor)
     elif card.is_delivering:
-        card.hold_deliveries()
+        card.deliveries.hold()
         put_in_lane(card, Lane.REVIEW, actor=ask.actor)
     elif not card.run:
         raise BadInput("no active run to stop")
@@ -111,7 +111,7 @@ def follow_up(card: Card, ask: Ask) -> None:
         card.save(update_fields=["pending_message"])
     log_event(card, "follow-up sent", actor=ask.actor)
     reviewing.mark_reviewed(card, ask.actor)
-    card.note_persons_word()
+    card.deliveries.note_persons_word()
     if not card.active_run:
         scheduler.queue_run(card, actor=ask.actor, continues=True)
 
@@ -138,7 +138,7 @@ def add_tools(card: Card, ask: Ask) -> None:
 def run_workflow(card: Card, ask: Ask) -> None:
     """On the card's present work, and in its conversation."""
     template = library.find(ask.workflow, card.repo)
-    if card.active_run or not (card.run and card.run.workspace):
+    if card.active_run or not card.workspace:
         raise BadInput("a workflow can follow only a run that has ended")
     message = template.filled_with(clean_prompt(ask.message, "message"))
     log_event(card, f"workflow {template.name}", actor=ask.actor)
@@ -226,7 +226,7 @@ def _move(card: Card, lane: Lane, ask: Ask) -> None:
     elif card.active_run:
         scheduler.end_run(card, ENDS_RUN_AS[lane], lane, actor=ask.actor)
     else:
-        card.hold_deliveries()
+        card.deliveries.hold()
         put_in_lane(card, lane, actor=ask.actor)
         if lane == Lane.DONE and scheduler.complete_reviewed_run(card):
             log_event(card, "run completed", actor=ask.actor)

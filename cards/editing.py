@@ -51,23 +51,17 @@ def edit_card(card: Card, *, actor: User, **fields: Any) -> None:
     """Change the given fields. A run under way keeps the prompt that it started with."""
     card = lock_card(card.pk)
     repo, branch, policy, mode = card.repo, card.branch, card.policy, card.mode
-    workspace = card.run and card.run.workspace
-    in_flight = card.active_run or (workspace and workspace.is_in_use())
+    in_flight = card.active_run or (card.workspace and card.workspace.is_in_use())
     if "repo" in fields and card.policy_is_default and not card.work:
         fields = {"policy": None, **fields}  # Another repo has another default.
     _fill(card, fields)
     if card.repo != repo and (card.source_number or in_flight or card.work):
         raise BadInput(f"this card belongs to {repo}; write a new card for {card.repo}")
-    if (
-        card.branch != branch
-        and workspace
-        and (in_flight or (card.delivery and card.delivery.is_wanted))
-    ):
+    under_way = in_flight or (card.delivery and card.delivery.is_wanted)
+    if card.branch != branch and under_way and (card.workspace or card.mode_run):
         raise BadInput("this card is under way from its present branch; stop it first")
     if card.mode != mode and in_flight:
         raise BadInput("this card is under way in its present mode; stop it first")
-    if card.mode_run and (card.repo, card.branch) != (repo, branch) and in_flight:
-        raise BadInput("this card is under way from its present branch; stop it first")
     if card.mode_run and (card.mode, card.repo, card.branch) != (mode, repo, branch):
         serving.stop(card.mode_run)
         card.mode_run = None
@@ -88,7 +82,7 @@ def set_archived(card: Card, archived: bool, *, actor: User) -> None:
         waiting = card.dependants.filter(lane=Lane.TODO, archived_at=None).first()
         if waiting and card.lane != Lane.DONE:
             raise BadInput(f"{waiting} starts after this card; change that first")
-        card.hold_deliveries()
+        card.deliveries.hold()
         if card.mode_run:
             serving.stop(card.mode_run)
     card.archived_at = timezone.now() if archived else None

@@ -64,7 +64,7 @@ def obstacle_for(card: Card, run: Run, agent: str) -> str:
 
 def agent_for(card: Card) -> tuple[str, str]:
     """With its model. An attempt that was picked keeps the one that made it."""
-    workspace = card.run.workspace if card.run and card.mode == Card.Mode.BEST_OF_N else None
+    workspace = card.workspace if card.mode == Card.Mode.BEST_OF_N else None
     picked = workspace and workspace.sessions.values_list("agent", "model").order_by("id").first()
     return picked or (card.agent, card.model)
 

@@ -25,8 +25,8 @@ from sessions.workflows import templates_read, workflow_changed
 
 def _card_working_in(session: Session) -> Card | None:
     at_work = Run.objects.filter(session=session, step=0, status__in=AT_WORK)
-    card_id = at_work.values_list("card").first()
-    return lock_card(card_id[0]) if card_id else None
+    card_id = at_work.values_list("card", flat=True).first()
+    return lock_card(card_id) if card_id else None
 
 
 @receiver(session_started)
@@ -113,7 +113,7 @@ def _finish(card: Card, *, changed: bool) -> None:
     if card.pending_message and card.repo.enabled:
         scheduler.queue_run(card, actor=None, continues=True)
     elif card.run.asked or card.run.read_only:
-        card.hold_deliveries()
+        card.deliveries.hold()
         put_in_lane(card, Lane.REVIEW)
     else:
         flow.after_run(card)
@@ -143,4 +143,4 @@ def keep_templates(repo: Repo, templates: dict[str, str], **kwargs: Any) -> None
 @receiver(policy_changed)
 def look_again_at_what_was_held(**kwargs: Any) -> None:
     scheduler.start_queued_runs()
-    flow.look_now(Delivery.objects.filter(state=Delivery.State.BLOCKED))
+    Delivery.objects.filter(state=Delivery.State.BLOCKED).look_now()

@@ -21,7 +21,7 @@ from cards.models import AT_WORK, Card, Lane, Run, RunStatus
 from cards.workflows.library import Template
 from sessions import spending
 from sessions.actions import stop_session
-from sessions.models import Machine, Session, Usage, Workflow
+from sessions.models import Machine, Session, Workflow
 
 STALL_AFTER = timedelta(minutes=5)
 SOONEST_STALL = timedelta(minutes=1)  # Heartbeats come every ten seconds.
@@ -55,7 +55,7 @@ def queue_run(
         log_event(card, "its earlier workspace is past its date, so the agent starts afresh")
         workspace = None
     if previous and not workspace:
-        card.hold_deliveries()
+        card.deliveries.hold()
     runtime, reason = select_runtime(card)
     message = sections(message, card.pending_message)
     goes_on = previous and workspace and message in (CARRY_ON, previous.message)
@@ -96,7 +96,7 @@ def reopen_lead(card: Card) -> None:
     """The card's mode has more to do. Its result is off review until it next comes to rest."""
     assert card.run
     assert card.mode_run
-    card.hold_deliveries()
+    card.deliveries.hold()
     lead = card.run
     if not card.is_conducted:
         lead = Run(card=card, attempt=lead.attempt + 1, started_at=timezone.now())
@@ -186,7 +186,7 @@ def start_ready_dependants() -> None:
 
 def over_card_budget(card: Card) -> str:
     budget = Policy.current().card_budget if card.budget is None else card.budget
-    return spending.over_budget(Usage.objects.filter(session__run__card=card), budget, "The card's")
+    return spending.over_budget(card.usage, budget, "The card's")
 
 
 def _start(card: Card) -> bool:
@@ -212,8 +212,8 @@ def close_run(card: Card, status: RunStatus, *, actor: User | None = None, error
         # No agent ever read this follow-up, so it waits for the next attempt.
         card.pending_message = sections(run.message, card.pending_message)
         card.save(update_fields=["pending_message"])
-    if run.outcome in ("", Run.Outcome.FAILED, Run.Outcome.STOPPED):
-        card.hold_deliveries()
+    if run.ended_early:
+        card.deliveries.hold()
     message = f"run {status}: {error}" if error else f"run {status}"
     routine = status == RunStatus.REVIEW or run.outcome == Run.Outcome.PAUSED
     log_event(card, message, actor=actor, routine=routine)

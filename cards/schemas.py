@@ -297,7 +297,7 @@ class CardOut(Shape):
         card = for_listing(Card.objects.filter(pk=card.pk), files=0).defer(None).get()
         [whole] = cls.many([card])
         whole.prompt, whole.pending_message = card.prompt, card.pending_message
-        whole.usage = UsageOut.of(Total.of(Usage.objects.filter(session__run__card=card)))
+        whole.usage = UsageOut.of(Total.of(card.usage))
         whole.account, whole.proposed_cards = account_of(card), proposal_of(card)[0]
         if state := state_of(card):
             whole.mode_state, whole.progress = state, progress_of(state)

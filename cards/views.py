@@ -22,7 +22,7 @@ from cards.workflows.library import templates_for
 from cards.workflows.splitting import proposal_of
 from sessions import catalogue
 from sessions.access import Access, access_session
-from sessions.models import LIVE, Session, Usage, Workflow
+from sessions.models import LIVE, Session, Workflow
 from sessions.spending import Total, totals_by
 
 MAX_TILES_PER_LANE = 1000
@@ -57,7 +57,6 @@ def board_page(request: SignedInRequest) -> HttpResponse:
 def card_page(request: SignedInRequest, key: str) -> HttpResponse:
     card = access_card(request.user, key)
     session = card.run.session if card.run else None
-    usage = Usage.objects.filter(session__run__card=card)
     earlier = card.runs.filter(step=0).exclude(pk=card.run_id or 0).select_related("session")
     context = {
         "card": card,
@@ -75,8 +74,8 @@ def card_page(request: SignedInRequest, key: str) -> HttpResponse:
         "proposal": proposal_of(card),
         "templates": sorted(templates_for(card.repo).items()),
         **_mode_context(request, card),
-        "cost": Total.of(usage),
-        "run_costs": {row["session"]: total for row, total in totals_by(usage, "session")},
+        "cost": Total.of(card.usage),
+        "run_costs": {row["session"]: total for row, total in totals_by(card.usage, "session")},
     }
     return render(request, "cards/card.html", context)
 

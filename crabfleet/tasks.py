@@ -12,7 +12,7 @@ from admin_policy.models import Reconciliation
 from admin_policy.signin import attempts
 from admin_policy.tasks import check_memberships
 from cards import recurrence, scheduler
-from cards.delivery.flow import look_now, poll_deliveries
+from cards.delivery.flow import poll_deliveries
 from cards.models import Card, Delivery, Lane, Run, RunStatus
 from cards.modes import retention
 from crabfleet import inbox
@@ -84,5 +84,5 @@ def note_reconciliation() -> datetime:
 @worker_ready.connect
 def reconcile_at_start(**kwargs: Any) -> None:
     """A worker that was killed may have taken messages with it."""
-    look_now(Delivery.objects.filter(state=Delivery.State.UNDER_WAY))
+    Delivery.objects.filter(state=Delivery.State.UNDER_WAY).look_now()
     reconcile.delay()

@@ -60,26 +60,24 @@ def next_step(card: Card, delivery: Delivery, work: SavedWork) -> Step:
         proposal = host.proposal()
         if proposal and proposal.state != "open":
             # Later work needs a new pull request, but only a person can want one.
-            asked = delivery.outlives_pull or delivery.approved_commit == work.head_commit
+            asked = delivery.outlives_pull or delivery.has_approval_for(work)
             later_work = delivery.is_wanted and work.needs_pushing
             if not (asked and later_work) or delivery.workspace.start_ref:
                 return Step(proposal.state)
-            _record(
-                delivery, pull_number=None, pull_url="", described_commit="", outlives_pull=False
-            )
+            delivery.record(pull_number=None, pull_url="", described_commit="", outlives_pull=False)
         if not delivery.is_wanted:
             return Step("reopened" if delivery.state == Delivery.State.CLOSED else "nothing")
         if reason := reason_not_to_push(card, delivery, work):
             return Step("block", reason)
         if work.needs_pushing or not delivery.pushed_at:
-            _record(delivery, pushed_at=timezone.now(), checks_changed_at=None, checks=[])
+            delivery.record(pushed_at=timezone.now(), checks_changed_at=None, checks=[])
             proposal = None
         host.push()
         host.propose()
         if not card.merges:
             return Step("delivered")
         if Policy.current().merge == Policy.Merge.DISABLED:
-            approved = delivery.approved_commit == work.head_commit
+            approved = delivery.has_approval_for(work)
             return Step("delivered") if approved else Step("block", DISABLED)
         return _towards_merge(host, proposal or host.proposal(), card, delivery, work)
 
@@ -87,7 +85,7 @@ def next_step(card: Card, delivery: Delivery, work: SavedWork) -> Step:
 def reason_not_to_push(card: Card, delivery: Delivery, work: SavedWork) -> str:
     if not (card.repo.enabled and card.owner.is_active and card.owner.is_maintainer):
         return "its repo is disabled, or its owner is no longer a maintainer"
-    if delivery.approved_commit == work.head_commit:
+    if delivery.has_approval_for(work):
         return ""
     if not card.merges:
         return "it waits for your approval"
@@ -116,10 +114,10 @@ def _towards_merge(
     checks, feedback = host.checks(), host.feedback()
     shown = [{name: asdict(check)[name] for name in ("name", "state", "url")} for check in checks]
     if shown != delivery.checks:
-        _record(delivery, checks=shown, checks_changed_at=timezone.now())
+        delivery.record(checks=shown, checks_changed_at=timezone.now())
     states = {check.state for check in checks}
     fixes = card.policy == Card.Policy.FIX_UNTIL_GREEN_AND_MERGE
-    heeds_comments = fixes and delivery.approved_commit != commit  # An approval overrules them.
+    heeds_comments = fixes and not delivery.has_approval_for(work)  # An approval overrules them.
     findings = [
         each for each in feedback.comments if heeds_comments and each.key not in delivery.reported
     ]
@@ -171,7 +169,7 @@ def _reason_to_ask(delivery: Delivery, work: SavedWork) -> str:
     policy = Policy.current().merge
     if policy == Policy.Merge.DISABLED:
         return DISABLED
-    if delivery.approved_commit == work.head_commit:
+    if delivery.has_approval_for(work):
         return ""
     if policy == Policy.Merge.MAINTAINERS:
         return "checks passed; a maintainer's approval merges it"
@@ -213,9 +211,3 @@ def _merge_in_turn(host: CodeHost, card: Card, delivery: Delivery, work: SavedWo
 
 def _is_within(moment: datetime | None, span: timedelta) -> bool:
     return moment is not None and timezone.now() - moment < span
-
-
-def _record(delivery: Delivery, **fields: object) -> None:
-    for name, value in fields.items():
-        setattr(delivery, name, value)
-    delivery.save(update_fields=list(fields))

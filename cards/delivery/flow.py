@@ -7,7 +7,6 @@ from uuid import UUID
 from celery import shared_task
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from admin_policy import feed
@@ -42,9 +41,8 @@ BATCH = 50
 
 
 def delivery_of(card: Card) -> Delivery:
-    assert card.run
-    assert card.run.workspace
-    workspace = card.run.workspace
+    workspace = card.workspace
+    assert workspace
     pull = (
         {"pull_number": card.source_number, "pull_url": card.source_url}
         if workspace.start_ref
@@ -58,8 +56,7 @@ def after_run(card: Card) -> None:
     work, delivery = card.work, delivery_of(card)
     # Not just this run's changes: the one before may have been paused, or followed up at once.
     changed = work and work.has_own_changes and work.head_commit != delivery.judged_commit
-    delivery.judged_commit = work.head_commit if work else ""
-    delivery.save(update_fields=["judged_commit"])
+    delivery.record(judged_commit=work.head_commit if work else "")
     if work is None or not (changed or delivery.is_wanted or delivery.repairs):
         _set(card, delivery, State(delivery.state), "", Lane.REVIEW)
     elif not work.file_count:
@@ -101,7 +98,7 @@ def approve(card: Card, *, actor: User, commit: str | None) -> None:
             # A merge goes on by itself when its obstacle passes. Anything else waits to be asked.
             watched = card.merges and isinstance(refusal, Obstacle)
             if not watched:
-                card.hold_deliveries()
+                card.deliveries.hold()
             _set(
                 card,
                 delivery_of(card),
@@ -113,20 +110,15 @@ def approve(card: Card, *, actor: User, commit: str | None) -> None:
 
 
 def _require_reviewable(card: Card, commit: str | None) -> None:
-    run = card.run
-    if run and run.is_active:
+    if card.active_run:
         raise BadInput("the agent is still at work: wait for it, or stop it")
-    if run and run.workspace and run.workspace.is_in_use():
+    if card.workspace and card.workspace.is_in_use():
         raise Conflict("the work is still being saved; try again in a moment")
     if card.work is None:
         advice = ": pick an attempt first" if card.mode == "best_of_n" and card.mode_run else ""
         raise BadInput(f"there is no work to approve{advice}")
     if commit is not None and commit != card.work.head_commit:
         raise Conflict("the work has changed since you looked at it; review it again")
-
-
-def look_now(deliveries: QuerySet[Delivery]) -> None:
-    deliveries.exclude(next_check_at=None).update(next_check_at=timezone.now())
 
 
 @shared_task
@@ -196,7 +188,7 @@ def _watch_earlier_attempt(card: Card, delivery: Delivery) -> None:
             if proposal.state == "merged":
                 if card.active_run:
                     scheduler.end_run(card, RunStatus.COMPLETED, Lane.DONE)
-                card.hold_deliveries()
+                card.deliveries.hold()
                 put_in_lane(card, Lane.DONE)
 
 

@@ -78,8 +78,7 @@ class OnGitHub:
             return  # Another person's pull request keeps its own text.
         if delivery.pull_number or self._find_pull() or not self._open_pull():
             self._github.change("PATCH", self._pull, body=self._body())
-        delivery.described_commit = self._commit
-        delivery.save(update_fields=["described_commit"])
+        delivery.record(described_commit=self._commit)
 
     def _find_pull(self) -> bool:
         head = f"{self._card.repo.github_name.partition('/')[0]}:{self._workspace.branch}"

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST
 
 from admin_policy.errors import NotFound, Unauthorized
 from admin_policy.models import Repo
-from cards.delivery.flow import look_now, poll_deliveries
+from cards.delivery.flow import poll_deliveries
 from cards.models import Delivery
 
 
@@ -35,6 +35,6 @@ def github_webhook(request: HttpRequest) -> HttpResponse:
         check = event.get("check_run") or event.get("check_suite") or {}
         concerned = Q(workspace__pushed_commit=check.get("head_sha") or event.get("sha") or "-")
         concerned |= Q(pull_number=event.get("pull_request", {}).get("number", 0))
-        look_now(Delivery.objects.filter(concerned, card__repo__in=repos))
+        Delivery.objects.filter(concerned, card__repo__in=repos).look_now()
         poll_deliveries.delay()
     return HttpResponse(status=HTTPStatus.NO_CONTENT)

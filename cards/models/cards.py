@@ -1,5 +1,4 @@
 import re
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from django.conf import settings
@@ -9,10 +8,11 @@ from django.urls import reverse
 from django.utils import timezone
 
 from admin_policy.models import Event, Numbered, Repo, User
-from sessions.models import ChangedFile, SavedWork, Session, Workspace
+from sessions.models import ChangedFile, SavedWork, Usage, Workspace
 
 if TYPE_CHECKING:
     from cards.models.delivery import Delivery
+    from cards.models.runs import Run
 
 
 class Lane(models.TextChoices):
@@ -22,19 +22,6 @@ class Lane(models.TextChoices):
     DONE = "Done", "Done"
 
 
-class RunStatus(models.TextChoices):
-    QUEUED = "queued"
-    LEASING = "leasing", "Starting"
-    RUNNING = "running"
-    REVIEW = "review"
-    COMPLETED = "completed"
-    FAILED = "failed"
-    STALLED = "stalled"
-    CANCELED = "canceled", "Stopped"
-
-
-AT_WORK = (RunStatus.LEASING, RunStatus.RUNNING)
-ACTIVE = (RunStatus.QUEUED, *AT_WORK)
 ON_A_TILE = ["-updated_at", "run", "work", "mode", "repo", "title"]
 
 
@@ -182,6 +169,15 @@ class Card(Numbered):
         return self.run if self.run and self.run.is_active else None
 
     @property
+    def workspace(self) -> Workspace | None:
+        """That of its latest attempt."""
+        return self.run.workspace if self.run else None
+
+    @property
+    def usage(self) -> models.QuerySet[Usage]:
+        return Usage.objects.filter(session__run__card=self)
+
+    @property
     def is_conducted(self) -> bool:
         """Its latest attempt is a mode's lead, and no follow-up or repair of that mode's result."""
         return bool(self.mode_run and self.mode_run.lead_id == self.run_id)
@@ -209,33 +205,18 @@ class Card(Numbered):
 
     @property
     def delivery(self) -> "Delivery | None":
-        return getattr(self.run and self.run.workspace, "delivery", None)
+        return self.run.delivery if self.run else None
 
     @property
     def is_delivering(self) -> bool:
         """No agent is at work, but the card is on its way to a merge."""
         return self.lane == Lane.RUNNING and not self.active_run
 
-    def hold_deliveries(self) -> None:
-        """Nothing more happens by itself, except that a pull request is still watched."""
-        self.deliveries.filter(state__in=["under_way", "blocked"]).update(
-            state="idle", approved_commit=""
-        )
-        idle = self.deliveries.filter(state="idle")
-        idle.update(reason="")
-        idle.exclude(pull_number=None).update(next_check_at=timezone.now())
-
-    def note_persons_word(self) -> None:
-        """The count of repairs starts afresh, and more work may get a new pull request."""
-        self.deliveries.update(repairs=0)
-        self.deliveries.filter(state__in=["closed", "merged"]).update(outlives_pull=True)
-
     @property
     def was_cut_short(self) -> bool:
         """Its agent began, and could carry on where it left off."""
-        ended_early = self.run and self.run.outcome in (Run.Outcome.FAILED, Run.Outcome.STOPPED)
-        workspace = self.run and not self.is_conducted and self.run.workspace
-        return bool(ended_early and workspace and workspace.thread_id)
+        ended_early = self.run and self.run.ended_early and not self.is_conducted
+        return bool(ended_early and self.workspace and self.workspace.thread_id)
 
     @property
     def has_changes(self) -> bool:
@@ -243,81 +224,8 @@ class Card(Numbered):
 
     @property
     def is_pushed(self) -> bool:
-        workspace = self.run and self.run.workspace
-        return bool(self.work and workspace and workspace.pushed_commit == self.work.head_commit)
-
-
-class Run(models.Model):
-    """One attempt at a card. A follow-up is a new attempt in the same workspace."""
-
-    class Outcome(models.TextChoices):
-        CHANGED = "changed"
-        NO_CHANGE = "no_change"
-        UNKNOWN = "unknown"  # It ran on an adapter.
-        FAILED = "failed"
-        STOPPED = "stopped"
-        PAUSED = "paused"
-
-    card = models.ForeignKey(Card, models.CASCADE, related_name="runs")
-    attempt = models.PositiveIntegerField()
-    step = models.PositiveIntegerField(default=0, help_text="Above 0, it is a turn in a mode.")
-    workflow = models.CharField(max_length=60, blank=True)
-    read_only = models.BooleanField(default=False)
-    workspace = models.ForeignKey(Workspace, models.PROTECT, null=True, related_name="+")
-    session = models.OneToOneField(Session, models.PROTECT, null=True, related_name="run")
-    status = models.CharField(max_length=20, choices=RunStatus, default=RunStatus.QUEUED)
-    outcome = models.CharField(max_length=20, choices=Outcome, blank=True)
-    runtime = models.CharField(max_length=20)
-    selection_reason = models.CharField(max_length=120)
-    operator = models.CharField(max_length=400, blank=True, help_text="Who has taken it over.")
-    error = models.CharField(max_length=2000, blank=True)
-    waiting_for = models.CharField(max_length=1000, blank=True, help_text="Other than a free slot.")
-    paused = models.BooleanField(default=False, help_text="By a budget or a usage limit.")
-    not_before = models.DateTimeField(null=True)
-
-    created_at = models.DateTimeField(default=timezone.now)
-    updated_at = models.DateTimeField(auto_now=True)
-    pulsed_at = models.DateTimeField(default=timezone.now)
-    started_at = models.DateTimeField(null=True)
-    ended_at = models.DateTimeField(null=True)
-
-    asked = models.JSONField(default=list, help_text="Commands that wait for a person's leave.")
-    summary = models.TextField(blank=True, help_text="The agent's last message.")
-    message = models.TextField(blank=True, help_text="The follow-up that it answers, if any.")
-
-    class Meta:
-        indexes = [models.Index(fields=["status"])]
-        constraints = [
-            models.UniqueConstraint(fields=["card", "attempt", "step"], name="one_run_per_step"),
-            models.UniqueConstraint(
-                fields=["card"],
-                condition=Q(status__in=ACTIVE, step=0),
-                name="one_active_run_per_card",
-            ),
-        ]
-
-    def __str__(self) -> str:
-        return self.key
-
-    @property
-    def key(self) -> str:
-        attempt = f"{Card.key_for(self.card_id)}-R{self.attempt}"
-        return f"{attempt}.{self.step}" if self.step else attempt
-
-    @property
-    def is_active(self) -> bool:
-        return self.status in ACTIVE
-
-    @property
-    def needs_sandbox(self) -> bool:
-        """It has terms that no adapter could be held to."""
-        return bool(self.step or self.read_only or self.card.profile != Card.Profile.STANDARD)
-
-    @property
-    def heartbeat_at(self) -> datetime:
-        """Its keeper beats while the agent lives. The `pulse` action counts too."""
-        beat = self.session and self.session.heartbeat_at
-        return max(beat, self.pulsed_at) if beat else self.pulsed_at
+        work, workspace = self.work, self.workspace
+        return bool(work and workspace and workspace.pushed_commit == work.head_commit)
 
 
 class CardEvent(Event):

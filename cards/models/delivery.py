@@ -1,8 +1,28 @@
 from django.db import models
+from django.utils import timezone
 
 from admin_policy.models import Repo
 from cards.models.cards import Card
-from sessions.models import Workspace
+from sessions.models import SavedWork, Workspace
+
+
+class DeliveryQuerySet(models.QuerySet["Delivery"]):
+    def hold(self) -> None:
+        """Nothing more happens by itself, except that a pull request is still watched."""
+        self.filter(state__in=Delivery.WANTED).update(state=Delivery.State.IDLE, approved_commit="")
+        idle = self.filter(state=Delivery.State.IDLE)
+        idle.update(reason="")
+        idle.exclude(pull_number=None).update(next_check_at=timezone.now())
+
+    def note_persons_word(self) -> None:
+        """The count of repairs starts afresh, and more work may get a new pull request."""
+        self.update(repairs=0)
+        ended = (Delivery.State.CLOSED, Delivery.State.MERGED)
+        self.filter(state__in=ended).update(outlives_pull=True)
+
+    def look_now(self) -> None:
+        """At those that are being watched."""
+        self.exclude(next_check_at=None).update(next_check_at=timezone.now())
 
 
 class Delivery(models.Model):
@@ -14,6 +34,8 @@ class Delivery(models.Model):
         BLOCKED = "blocked"  # It needs a person, but goes on by itself if the obstacle passes.
         MERGED = "merged"
         CLOSED = "closed"
+
+    WANTED = (State.UNDER_WAY, State.BLOCKED)
 
     workspace = models.OneToOneField(
         Workspace, models.CASCADE, primary_key=True, related_name="delivery"
@@ -50,6 +72,8 @@ class Delivery(models.Model):
         default=list, help_text="The findings that the agent has been sent."
     )
 
+    objects = DeliveryQuerySet.as_manager()
+
     class Meta:
         verbose_name_plural = "deliveries"
 
@@ -58,7 +82,16 @@ class Delivery(models.Model):
 
     @property
     def is_wanted(self) -> bool:
-        return self.state in (self.State.UNDER_WAY, self.State.BLOCKED)
+        return self.state in self.WANTED
+
+    def has_approval_for(self, work: SavedWork) -> bool:
+        return self.approved_commit == work.head_commit
+
+    def record(self, **fields: object) -> None:
+        """Save only these, since a stop or a follow-up may have changed others meanwhile."""
+        for name, value in fields.items():
+            setattr(self, name, value)
+        self.save(update_fields=list(fields))
 
 
 class MergeTurn(models.Model):

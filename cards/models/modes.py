@@ -3,7 +3,8 @@
 from django.db import models
 from django.utils import timezone
 
-from cards.models.cards import Card, Run, RunStatus
+from cards.models.cards import Card
+from cards.models.runs import Run, RunStatus
 from sessions.models import SavedWork, Session
 
 

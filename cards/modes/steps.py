@@ -29,7 +29,7 @@ def take(name: str, card: Card, said: Said, *, actor: User) -> None:
     if name not in (possible := offered(mode)):
         raise BadInput(f"{name} is not possible now. Possible: {', '.join(possible) or 'nothing'}")
     log_event(card, name.replace("_", " "), actor=actor)
-    card.note_persons_word()
+    card.deliveries.note_persons_word()
     if not card.is_conducted:  # Follow-ups and repairs have built on its result.
         mode.run.result = card.work or mode.run.result
     getattr(mode, f"on_{name}")(said)
