@@ -34,6 +34,10 @@ class Finding:
         return f"## {self.title}\n\n{self.detail}".strip()
 
 
+def titles_of(findings: list[Finding]) -> str:
+    return "; ".join(finding.title for finding in findings)
+
+
 @dataclass(frozen=True)
 class Proposal:
     """A pull request, or whatever stands for one."""

@@ -1,54 +1,40 @@
-"""Moving deliveries along, and their cards with them."""
+"""When a delivery takes a step: after a run, on an approval, and when its next look is due."""
 
 from datetime import UTC, datetime
 from functools import partial
 from uuid import UUID
 
 from celery import shared_task
-from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from admin_policy import feed
 from admin_policy.audit import record_audit
 from admin_policy.errors import BadInput, Conflict, Refusal
 from admin_policy.github.client import RateLimited
 from admin_policy.models import User
-from admin_policy.text import one_line
 from cards import scheduler
 from cards.access import lock_card
 from cards.delivery import repair
 from cards.delivery.code_hosts import Obstacle
-from cards.delivery.decisions import (
-    WAITING_FOR_CHECKS,
-    Step,
-    code_host,
-    next_step,
-    polls,
-    reason_not_to_push,
-)
+from cards.delivery.decisions import code_host, next_step, reason_not_to_push
+from cards.delivery.steps import SLOWLY, Step, apply_step, polls, settle
 from cards.history import log_event, put_in_lane
 from cards.models import Card, Delivery, Lane, RunStatus
 from sessions.models import SavedWork
 
 State = Delivery.State
 MAX_FAILURES = 5
-# In polls. Pull requests that wait for people are looked at less often, and so is everything
-# when webhooks bring the news.
-SLOWLY = 10
-CLAIM = 4
+CLAIM = 4  # In polls: how long one look has, before another is begun.
 BATCH = 50
 
 
 def delivery_of(card: Card) -> Delivery:
     workspace = card.workspace
     assert workspace
-    pull = (
-        {"pull_number": card.source_number, "pull_url": card.source_url}
-        if workspace.start_ref
-        else {}
-    )
-    return Delivery.objects.get_or_create(workspace=workspace, defaults={"card": card, **pull})[0]
+    start: dict[str, object] = {"card": card}
+    if workspace.start_ref:  # It carries on someone's pull request.
+        start |= {"pull_number": card.source_number, "pull_url": card.source_url}
+    return Delivery.objects.get_or_create(workspace=workspace, defaults=start)[0]
 
 
 def after_run(card: Card) -> None:
@@ -58,19 +44,19 @@ def after_run(card: Card) -> None:
     changed = work and work.has_own_changes and work.head_commit != delivery.judged_commit
     delivery.record(judged_commit=work.head_commit if work else "")
     if work is None or not (changed or delivery.is_wanted or delivery.repairs):
-        _set(card, delivery, State(delivery.state), "", Lane.REVIEW)
+        settle(card, delivery, State(delivery.state))
     elif not work.file_count:
-        _set(card, delivery, State.IDLE, "the agent has undone all of its changes", Lane.REVIEW)
+        settle(card, delivery, State.IDLE, "the agent has undone all of its changes")
     elif findings := repair.local_findings(work):
-        _apply(card, delivery, Step("repair", findings=findings), State.IDLE)
+        apply_step(card, delivery, Step("repair", findings=findings), State.IDLE)
     elif not card.merges:
-        _set(card, delivery, State.IDLE, "", Lane.REVIEW)
+        settle(card, delivery, State.IDLE)
     elif work.review and not repair.reviewers_verdict(work):
-        _set(card, delivery, State.IDLE, "the reviewing agent gave no verdict", Lane.REVIEW)
+        settle(card, delivery, State.IDLE, "the reviewing agent gave no verdict")
     elif reason := reason_not_to_push(card, delivery, work):
-        _set(card, delivery, State.IDLE, reason, Lane.REVIEW)
+        settle(card, delivery, State.IDLE, reason)
     else:
-        _set(card, delivery, State.UNDER_WAY, "delivering", Lane.RUNNING)
+        settle(card, delivery, State.UNDER_WAY, "delivering", Lane.RUNNING)
         transaction.on_commit(partial(advance.delay, delivery.pk), robust=True)
 
 
@@ -84,7 +70,7 @@ def approve(card: Card, *, actor: User, commit: str | None) -> None:
         log_event(card, f"approved {card.work}", actor=actor)
         record_audit("card.approve", actor=actor, target=card)
         if not (card.work.file_count or card.work.needs_pushing):
-            _apply(card, delivery, Step("delivered"))
+            apply_step(card, delivery, Step("delivered"))
             return
         # On the record first: if this process dies, the worker carries on.
         delivery.approved_commit, delivery.state = card.work.head_commit, State.UNDER_WAY
@@ -99,13 +85,8 @@ def approve(card: Card, *, actor: User, commit: str | None) -> None:
             watched = card.merges and isinstance(refusal, Obstacle)
             if not watched:
                 card.deliveries.hold()
-            _set(
-                card,
-                delivery_of(card),
-                State.BLOCKED if watched else State.IDLE,
-                str(refusal),
-                Lane.REVIEW,
-            )
+            state = State.BLOCKED if watched else State.IDLE
+            settle(card, delivery_of(card), state, str(refusal))
         raise
 
 
@@ -164,7 +145,7 @@ def _take_step(pk: UUID) -> None:
             latest.state == delivery.state or step.kind == "merged"
         ):
             latest.failures = 0
-            _apply(current, latest, step)
+            apply_step(current, latest, step)
 
 
 def _is_being_added_to(card: Card, delivery: Delivery) -> bool:
@@ -205,56 +186,8 @@ def _note_failure(pk: UUID, refusal: Refusal) -> None:
     delivery.failures = min(delivery.failures + 1, MAX_FAILURES)
     lasting = isinstance(refusal, Obstacle) or delivery.failures >= MAX_FAILURES
     if delivery.is_wanted and lasting and _is_current(card, delivery):
-        _set(card, delivery, State.BLOCKED, str(refusal), Lane.REVIEW)
+        settle(card, delivery, State.BLOCKED, str(refusal))
     else:
-        delivery.next_check_at = timezone.now() + polls(
-            delivery.failures if delivery.is_wanted else SLOWLY
-        )
+        pause = polls(delivery.failures if delivery.is_wanted else SLOWLY)
+        delivery.next_check_at = timezone.now() + pause
         delivery.save()
-
-
-def _apply(card: Card, delivery: Delivery, step: Step, when_stuck: State = State.BLOCKED) -> None:
-    pull = f"pull request #{delivery.pull_number}" if delivery.pull_number else "the branch"
-    if step.kind == "nothing":
-        _set(card, delivery, State(delivery.state), delivery.reason, Lane(card.lane))
-    elif step.kind == "reopened":
-        _set(card, delivery, State.IDLE, f"{pull} was reopened", Lane.REVIEW)
-    elif step.kind == "wait":
-        _set(card, delivery, State.UNDER_WAY, step.reason, Lane.RUNNING)
-    elif step.kind == "block":
-        _set(card, delivery, State.BLOCKED, step.reason, Lane.REVIEW)
-    elif step.kind == "repair":
-        if reason := repair.send_back(card, delivery, step.findings):
-            _set(card, delivery, when_stuck, reason, Lane.REVIEW)
-    elif step.kind == "closed":
-        _set(card, delivery, State.CLOSED, f"{pull} was closed without merging", Lane.REVIEW)
-    elif step.kind == "merged" and card.work and card.work.needs_pushing:
-        _set(
-            card,
-            delivery,
-            State.MERGED,
-            f"{pull} was merged without the latest changes",
-            Lane.REVIEW,
-        )
-    else:
-        if step.kind == "merged" and delivery.state != State.MERGED:
-            log_event(card, f"{pull} was merged")
-            record_audit("card.merged", actor=None, target=card, detail=f"{card.repo} {card.work}")
-        _set(card, delivery, State.MERGED if step.kind == "merged" else State.IDLE, "", Lane.DONE)
-        scheduler.complete_reviewed_run(card)
-
-
-def _set(card: Card, delivery: Delivery, state: State, reason: str, lane: Lane) -> None:
-    reason = one_line(reason, 1000)
-    if reason and reason != delivery.reason and lane == Lane.REVIEW:
-        log_event(card, reason)
-    elif state == State.UNDER_WAY or reason != delivery.reason:
-        feed.announce_owned(card.key, card.owner_id)  # Its checks may have changed.
-    delivery.state, delivery.reason = state, reason
-    watched = delivery.is_wanted or (state != State.MERGED and delivery.pull_number)
-    settling = state == State.UNDER_WAY and not (
-        settings.GITHUB_WEBHOOK_SECRET and reason == WAITING_FOR_CHECKS
-    )
-    delivery.next_check_at = timezone.now() + polls(1 if settling else SLOWLY) if watched else None
-    delivery.save()
-    put_in_lane(card, lane)

@@ -134,30 +134,9 @@ class OnGitHub:
 
     def checks(self) -> list[Check]:
         commit = f"{self._repo}/commits/{self._commit}"
-        runs = [
-            Check(
-                name=run["name"],
-                state=CONCLUSIONS.get(
-                    run["conclusion"] if run["status"] == "completed" else None, "failed"
-                ),
-                url=run["html_url"] or "",
-                output="\n".join(
-                    filter(None, map(run["output"].get, ("title", "summary", "text")))
-                ),
-                job_id=run["id"] if (run["app"] or {}).get("slug") == "github-actions" else None,
-            )
-            for run in self._github.every(f"{commit}/check-runs", "check_runs")
-        ]
-        statuses = [
-            Check(
-                each["context"],
-                STATUS_STATES.get(each["state"], "failed"),
-                each["target_url"] or "",
-                each["description"] or "",
-            )
-            for each in self._github.every(f"{commit}/status", "statuses")
-        ]
-        return runs + statuses
+        runs = self._github.every(f"{commit}/check-runs", "check_runs")
+        statuses = self._github.every(f"{commit}/status", "statuses")
+        return [*map(_check_from_run, runs), *map(_check_from_status, statuses)]
 
     def log_of(self, check: Check) -> str:
         log = (
@@ -168,40 +147,26 @@ class OnGitHub:
         return printable("\n".join(filter(None, [check.output[:LOG_BYTES], log, check.url])))
 
     def feedback(self) -> Feedback:
-        def by_collaborators(kind: str) -> list[Any]:
-            items = self._github.every(f"{self._pull}/{kind}")
-            return [
-                item
-                for item in items
-                if item["user"] and item["author_association"] in COLLABORATORS
-            ]
-
-        def finding(kind: str, item: Any, where: str = "") -> Finding:
-            title = f"{item['user']['login']} commented{where}"
-            return Finding(f"{kind}:{item['id']}", title, printable(item["body"])[:LOG_BYTES])
-
-        reviews = by_collaborators("reviews")
+        reviews = self._by_collaborators("reviews")
         comments = [
-            finding("review", each)
+            _finding("review", each)
             for each in reviews
             if each["body"] and each["state"] in ("CHANGES_REQUESTED", "COMMENTED")
         ]
-        comments += [
-            finding(
-                "comment",
-                each,
-                f" on {each['path']}:{each.get('line') or each.get('original_line') or ''}",
-            )
-            for each in by_collaborators("comments")
-        ]
+        for each in self._by_collaborators("comments"):
+            line = each.get("line") or each.get("original_line") or ""
+            comments.append(_finding("comment", each, f" on {each['path']}:{line}"))
         stances = {
             each["user"]["login"]: each["state"]
             for each in reviews
             if each["state"] not in ("COMMENTED", "PENDING")
         }
-        return Feedback(
-            comments, [login for login, state in stances.items() if state == "CHANGES_REQUESTED"]
-        )
+        objectors = [login for login, state in stances.items() if state == "CHANGES_REQUESTED"]
+        return Feedback(comments, objectors)
+
+    def _by_collaborators(self, kind: str) -> list[Any]:
+        items = self._github.every(f"{self._pull}/{kind}")
+        return [it for it in items if it["user"] and it["author_association"] in COLLABORATORS]
 
     def merge(self) -> bool:
         repo = self._github.one(self._repo)
@@ -223,3 +188,28 @@ class OnGitHub:
             if self._github.one(self._pull)["merged"]:
                 return True
         raise Obstacle(f"GitHub will not merge it: {refusal}")
+
+
+def _check_from_run(run: Any) -> Check:
+    conclusion = run["conclusion"] if run["status"] == "completed" else None
+    return Check(
+        name=run["name"],
+        state=CONCLUSIONS.get(conclusion, "failed"),
+        url=run["html_url"] or "",
+        output="\n".join(filter(None, map(run["output"].get, ("title", "summary", "text")))),
+        job_id=run["id"] if (run["app"] or {}).get("slug") == "github-actions" else None,
+    )
+
+
+def _check_from_status(status: Any) -> Check:
+    return Check(
+        name=status["context"],
+        state=STATUS_STATES.get(status["state"], "failed"),
+        url=status["target_url"] or "",
+        output=status["description"] or "",
+    )
+
+
+def _finding(kind: str, item: Any, where: str = "") -> Finding:
+    title = f"{item['user']['login']} commented{where}"
+    return Finding(f"{kind}:{item['id']}", title, printable(item["body"])[:LOG_BYTES])

@@ -5,7 +5,7 @@ import re
 from admin_policy.models import Policy
 from admin_policy.text import sections
 from cards import scheduler
-from cards.delivery.code_hosts import Finding
+from cards.delivery.code_hosts import Finding, titles_of
 from cards.history import log_event
 from cards.models import Card, Delivery
 from sessions.models import SavedWork
@@ -37,7 +37,7 @@ def local_findings(work: SavedWork) -> list[Finding]:
 
 def send_back(card: Card, delivery: Delivery, findings: list[Finding]) -> str:
     """Start a round of repair, or return why a person is needed. The card must be locked."""
-    problem = "; ".join(finding.title for finding in findings)
+    problem = titles_of(findings)
     fresh = [finding for finding in findings if finding.key not in delivery.reported]
     limit = Policy.current().repair_rounds
     if not fresh:
