@@ -4,10 +4,11 @@ Unless it says otherwise, each function expects a transaction in which the card 
 """
 
 from collections import Counter
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cache
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -21,16 +22,13 @@ from cards.models import AT_WORK, Card, Lane, Run, RunStatus
 from cards.workflows.library import Template
 from sessions import spending
 from sessions.actions import stop_session
-from sessions.models import Machine, Session, Workflow
+from sessions.models import Session, Workflow, Workspace
 
-STALL_AFTER = timedelta(minutes=5)
-SOONEST_STALL = timedelta(minutes=1)  # Heartbeats come every ten seconds.
 CARRY_ON = "You were cut short. Check the state of the workspace, then finish the task."
 
 # For cards/modes/, which lies above. Each is sent inside the transaction, with `card` and `run`.
 slot_offered = Signal()
 lead_closed = Signal()
-turn_stalled = Signal()
 
 
 def queue_run(
@@ -46,14 +44,7 @@ def queue_run(
     """Add an attempt, fresh or on top of the last one. It takes any follow-up that is waiting."""
     require_enabled(card.repo)
     previous = card.run
-    workspace = previous.workspace if previous and continues else None
-    # With nothing saved and nothing said, there is nothing to continue.
-    has_past = workspace and (card.work or workspace.thread_id or workspace.moves)
-    if workspace and not (has_past or workspace.is_in_use()):
-        workspace = None
-    if workspace and workspace.removal:
-        log_event(card, "its earlier workspace is past its date, so the agent starts afresh")
-        workspace = None
+    workspace = _workspace_to_continue(card) if continues else None
     if previous and not workspace:
         card.deliveries.hold()
     runtime, reason = select_runtime(card)
@@ -92,6 +83,17 @@ def queue_run(
             log_event(card, f"capacity blocked at cap {Policy.current().cap}")
 
 
+def _workspace_to_continue(card: Card) -> Workspace | None:
+    if (workspace := card.workspace) is None:
+        return None
+    if not (card.work or workspace.thread_id or workspace.moves or workspace.is_in_use()):
+        return None  # Nothing was saved, and nothing said.
+    if workspace.removal:
+        log_event(card, "its earlier workspace is past its date, so the agent starts afresh")
+        return None
+    return workspace
+
+
 def reopen_lead(card: Card) -> None:
     """The card's mode has more to do. Its result is off review until it next comes to rest."""
     assert card.run
@@ -126,17 +128,13 @@ def _fill_slots() -> bool:
     at_work = list(agents.values_list("card__owner", "card__repo"))
     free = Policy.current(lock=True).cap - len(at_work)
     by_owner, by_repo = Counter(owner for owner, _ in at_work), Counter(repo for _, repo in at_work)
-    busy = Session.objects.unfinished().values("workspace")
-    queued = Run.objects.filter(status=RunStatus.QUEUED).exclude(workspace__in=busy)
-    queued = queued.exclude(step__gt=0, card__run__status=RunStatus.QUEUED)
-    waiting = list(
-        queued.exclude(not_before__gt=timezone.now()).values_list("id", "card", "card__owner")
-    )
+    waiting = list(_startable_runs().values_list("id", "card_id", "card__owner", named=True))
     repo_cap = cache(lambda repo_id: Workflow.settings_of(repo_id).cap)
     while waiting and free > 0:
-        waiting.remove(chosen := min(waiting, key=lambda each: (by_owner[each[2]], each[0])))
-        card = lock_card(chosen[1])
-        run = card.run if card.run and card.run_id == chosen[0] else Run.objects.get(pk=chosen[0])
+        chosen = min(waiting, key=lambda each: (by_owner[each.card__owner], each.id))
+        waiting.remove(chosen)
+        card = lock_card(chosen.card_id)
+        run = card.run if card.run and card.run_id == chosen.id else Run.objects.get(pk=chosen.id)
         cap = repo_cap(card.repo_id)
         repo_full = (
             f"{card.repo} is at its cap of {cap}." if cap and by_repo[card.repo_id] >= cap else ""
@@ -153,7 +151,19 @@ def _fill_slots() -> bool:
     return False
 
 
+def _startable_runs() -> QuerySet[Run]:
+    """Queued, less those that wait for their workspace, their mode's lead, or their time."""
+    busy = Session.objects.unfinished().values("workspace")
+    return (
+        Run.objects.filter(status=RunStatus.QUEUED)
+        .exclude(workspace__in=busy)
+        .exclude(step__gt=0, card__run__status=RunStatus.QUEUED)
+        .exclude(not_before__gt=timezone.now())
+    )
+
+
 def _hold_back(card: Card, run: Run, repo_full: str) -> bool:
+    """Says whether the run has to wait, and records why."""
     unfinished = card.depends_on.exclude(lane=Lane.DONE).only("id")
     prerequisites = "" if run.workspace_id else ", ".join(each.key for each in unfinished)
     budget = over_card_budget(card) or spending.over_daily_budget(card.owner)
@@ -250,28 +260,3 @@ def pause_run(card: Card, reason: str, until: datetime | None = None) -> None:
     queue_run(
         card, actor=None, continues=True, message=CARRY_ON, not_before=until, paused_for=reason
     )
-
-
-def settle_stalls(awake_since: datetime) -> None:
-    """Needs no lock. Time before `awake_since`, or while a machine is silent, does not count."""
-    now = timezone.now()
-    silent = Run.objects.filter(
-        status=RunStatus.RUNNING, operator="", session__heartbeat_at__lt=now - SOONEST_STALL
-    ).exclude(session__machine__in=Machine.objects.silent())
-    for run_id, card_id in list(silent.values_list("id", "card")):
-        with transaction.atomic():
-            card = lock_card(card_id)
-            stall_ms = Workflow.settings_of(card.repo).stall_ms
-            patience = (
-                max(timedelta(milliseconds=stall_ms), SOONEST_STALL) if stall_ms else STALL_AFTER
-            )
-            run = silent.filter(pk=run_id).first()
-            machine = run and run.session and run.session.machine
-            heard_since = (machine and machine.heard_since) or awake_since
-            if not run or now - max(run.heartbeat_at, awake_since, heard_since) <= patience:
-                continue
-            if run.step:
-                turn_stalled.send(Card, card=card, run=run)
-            else:
-                log_event(card, "stalled; heartbeat timeout")
-                end_run(card, RunStatus.STALLED, Lane.REVIEW, error="heartbeat timeout")

@@ -11,7 +11,7 @@ from admin_policy.json_api import OkOut, Shape, Time, api_router
 from admin_policy.models import Repo, Role
 from admin_policy.schemas import PublicDeploymentOut
 from admin_policy.signin.requests import SignedInRequest
-from cards import recurrence, scheduler
+from cards import recurrence, stalls
 from crabfleet import doctor
 from crabfleet.state import FleetEnvelope, StateOut, current_sessions
 from crabfleet.tasks import note_reconciliation
@@ -177,5 +177,5 @@ def evaluate(request: SignedInRequest, body: RepoNameIn) -> StateOut:
 def tick(request: SignedInRequest) -> TickOut:
     """Starts the recurring cards that are due, as happens by itself each minute."""
     request.user.require_role(Role.OWNER)
-    scheduler.settle_stalls(awake_since=note_reconciliation())
+    stalls.settle_stalls(awake_since=note_reconciliation())
     return TickOut(now=timezone.now(), **recurrence.start_due_cards())

@@ -11,7 +11,7 @@ from admin_policy import feed
 from admin_policy.models import Reconciliation
 from admin_policy.signin import attempts
 from admin_policy.tasks import check_memberships
-from cards import recurrence, scheduler
+from cards import recurrence, scheduler, stalls
 from cards.delivery.flow import poll_deliveries
 from cards.models import Card, Delivery, Lane, Run, RunStatus
 from cards.modes import retention
@@ -30,7 +30,7 @@ LONGEST_GAP = timedelta(minutes=3)
 @shared_task
 def reconcile() -> None:
     """Each minute, make up for whatever message or report was lost."""
-    scheduler.settle_stalls(awake_since=note_reconciliation())
+    stalls.settle_stalls(awake_since=note_reconciliation())
     recurrence.start_due_cards()
     scheduler.start_ready_dependants()
     refresh_workflows.delay()

@@ -7,7 +7,7 @@ from django.dispatch import receiver
 
 from admin_policy.audit import actor_name
 from admin_policy.models import User
-from cards import scheduler
+from cards import scheduler, stalls
 from cards.access import lock_card
 from cards.history import log_event
 from cards.models import AT_WORK, Card, ModeRun, Run, RunStatus, Turn
@@ -37,7 +37,7 @@ def close_turns(card: Card, **kwargs: Any) -> None:
     conducting.close_turns(card)
 
 
-@receiver(scheduler.turn_stalled)
+@receiver(stalls.turn_stalled)
 def drop_stalled_turn(run: Run, **kwargs: Any) -> None:
     conducting.drop_turn(Turn.objects.get(pk=run.pk), "Its sandbox gave no sign of life.")
 

@@ -10,7 +10,7 @@ import pytest
 from django.utils import timezone
 
 from admin_policy.models import Policy
-from cards import scheduler
+from cards import scheduler, stalls
 from cards.delivery import flow
 from cards.models import Card, Delivery
 from crabfleet.tasks import apply_retention
@@ -136,7 +136,7 @@ def test_a_dead_member_blocks_nobody_and_keeps_its_work(council, host):
     long_ago = timezone.now() - timedelta(hours=1)
     Session.objects.update(heartbeat_at=long_ago)
     Card.objects.get().runs.update(pulsed_at=long_ago)
-    scheduler.settle_stalls(awake_since=long_ago)
+    stalls.settle_stalls(awake_since=long_ago)
     half_done = council.end_session(silent, ending="stopped")
 
     assert commits(council.order("crabfleet")) == ["", done]

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from admin_policy.repos import enable_repo
 from cards.models import Card, Run
-from cards.scheduler import settle_stalls
+from cards.stalls import settle_stalls
 from sessions.models import Session, Workspace
 from sessions.wire.orders import WorkflowSource
 from sessions.workflows import record_workflow
