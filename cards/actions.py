@@ -284,7 +284,6 @@ def perform(name: str, key: str, ask: Ask) -> Card:
             ACTIONS[name](lock_card(card.pk), ask)
             record_audit(f"card.{name}", actor=ask.actor, target=card)
     elif name == "approve":
-        reviewing.mark_reviewed(card, ask.actor)
         flow.approve(card, actor=ask.actor, commit=ask.commit)
     elif name == "watch":
         watch(card, ask)

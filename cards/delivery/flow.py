@@ -12,7 +12,7 @@ from admin_policy.audit import record_audit
 from admin_policy.errors import BadInput, Conflict, Refusal
 from admin_policy.github.client import RateLimited
 from admin_policy.models import User
-from cards import scheduler
+from cards import reviewing, scheduler
 from cards.access import lock_card
 from cards.delivery import repair
 from cards.delivery.code_hosts import Obstacle
@@ -66,6 +66,7 @@ def approve(card: Card, *, actor: User, commit: str | None) -> None:
         card = lock_card(card.pk)
         _require_reviewable(card, commit)
         assert card.work
+        reviewing.mark_reviewed(card, actor)
         delivery = delivery_of(card)
         log_event(card, f"approved {card.work}", actor=actor)
         record_audit("card.approve", actor=actor, target=card)

@@ -159,6 +159,19 @@ def test_approval_is_pinned_to_the_commit_that_was_reviewed(owner, host, running
     assert (response.status_code, owner.card(key)["lane"]) == (409, "Human Review")
 
 
+def test_a_refused_approval_does_not_count_unseen_work_as_reviewed(owner, host, running):
+    key, session = running()
+    host.end(session, commit="b" * 40)
+    session = owner.act(key, "follow_up", message="More")["run"]["sessionId"]
+    host.beat(session)
+    host.end(session, commit="c" * 40)
+
+    response = owner.send("post", f"/api/cards/{key}/actions", action="approve", commit="b" * 40)
+
+    assert response.status_code == 409
+    assert f"?since={'b' * 40}" in owner.get(f"/app/cards/{key}/review").text
+
+
 def test_the_cap_counts_agents_across_people_and_queued_cards_start_in_order(
     owner, maintainer, host, running
 ):
