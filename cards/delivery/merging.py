@@ -6,6 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from admin_policy.models import Policy
+from admin_policy.text import sections
 from cards.delivery.code_hosts import (
     Check,
     CheckState,
@@ -89,7 +90,7 @@ def _failed_checks(
 ) -> Finding:
     failed, key = [check for check in checks if check.state == "failed"], f"checks:{commit}"
     logged = failed[:5] if with_logs and key not in delivery.reported else []
-    logs = "\n\n".join(f"### {check.name}\n{host.log_of(check)}\n{check.url}" for check in logged)
+    logs = sections(*(f"### {check.name}\n{host.log_of(check)}\n{check.url}" for check in logged))
     return Finding(key, f"checks failed: {', '.join(check.name for check in failed)}", logs)
 
 

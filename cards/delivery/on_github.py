@@ -144,7 +144,7 @@ class OnGitHub:
             if check.job_id
             else ""
         )
-        return printable("\n".join(filter(None, [check.output[:LOG_BYTES], log, check.url])))
+        return printable("\n".join(filter(None, [check.output[:LOG_BYTES], log])))
 
     def feedback(self) -> Feedback:
         reviews = self._by_collaborators("reviews")

@@ -117,7 +117,8 @@ def test_one_commit_gets_one_nudge(server, hub, start, model):
     hub.ci = lambda sha: hub.set_check(sha, "tests", "failure", log)
 
     server.in_lane(start(FIX), "Human Review", "the agent made no further change")
-    assert len(model.requests_about(log)) == 1
+    [request] = model.requests_about(log)
+    assert user_messages(request)[-1].count(hub.url) == 1
 
 
 def test_conflicts_and_collaborators_comments_go_back_but_strangers_do_not(
