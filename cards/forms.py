@@ -13,12 +13,20 @@ from sessions import catalogue
 from sessions.agents import AGENTS
 
 POLICIES = [("", "As the repo's CRABBOX.md says"), *Card.Policy.choices]
+# The repo is chosen on the same form, and only one on GitHub has pull requests.
+POLICIES_FOR_ANY_REPO = dict(POLICIES) | {
+    Card.Policy.OPEN_PR: "Push when I approve (a PR on GitHub)"
+}
 UNITS = {86_400_000: "days", 3_600_000: "hours", 60_000: "minutes"}
 OPTIONS = {
     "attempts": [Card.Mode.BEST_OF_N],
     "rounds": [Card.Mode.COUNCIL, Card.Mode.LOOP, Card.Mode.FORGE],
     "council": [Card.Mode.FORGE],
 }
+SHOWN_AS_STORED = (
+    *("prompt", "title", "branch", "agent", "model"),
+    *("mode", "profile", "budget", "review_first"),
+)
 ROLE_FIELDS = ("name", "agent", "model", "persona")
 ROLE_ROWS = 4
 REVIEWERS = [("", "The same agent"), *((name, each.label) for name, each in AGENTS.items())]
@@ -59,7 +67,7 @@ class CardForm(forms.Form):
     attempts = _number("Attempts", "3")
     rounds = _number("Most rounds or iterations", "The mode's default")
     council = forms.BooleanField(label="Have a council build it", required=False)
-    policy = forms.ChoiceField(label="Delivery", choices=POLICIES, required=False)
+    policy = forms.ChoiceField(label="Delivery", choices=POLICIES_FOR_ANY_REPO, required=False)
     agent = forms.ChoiceField(choices=partial(catalogue.choices, for_cards=True), required=False)
     model = _text("Model", "The agent's default")
     branch = _text("Start from branch", "The default branch")
@@ -77,20 +85,7 @@ class CardForm(forms.Form):
         every, reviewer = card.every_ms or 0, Options.model_validate(card.options).named("reviewer")
         unit = next((each for each in UNITS if every % each == 0), min(UNITS))
         return {
-            **{
-                name: getattr(card, name)
-                for name in (
-                    "prompt",
-                    "branch",
-                    "title",
-                    "agent",
-                    "model",
-                    "mode",
-                    "profile",
-                    "budget",
-                    "review_first",
-                )
-            },
+            **forms.model_to_dict(card, SHOWN_AS_STORED),
             **(card.options if card.mode != Card.Mode.SOLO else {}),
             "reviewer": reviewer.agent,
             "reviewer_model": reviewer.model,

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.urls import reverse
 from django.utils import timezone
 
 from admin_policy.models import Reconciliation
@@ -170,6 +171,12 @@ def test_a_refused_approval_does_not_count_unseen_work_as_reviewed(owner, host, 
 
     assert response.status_code == 409
     assert f"?since={'b' * 40}" in owner.get(f"/app/cards/{key}/review").text
+
+
+def test_the_form_promises_no_pull_request_for_a_repo_that_has_none(owner):
+    page = owner.get(reverse("new_card")).text
+
+    assert '<option value="open_pr">Push when I approve (a PR on GitHub)</option>' in page
 
 
 def test_the_cap_counts_agents_across_people_and_queued_cards_start_in_order(
