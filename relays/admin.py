@@ -3,7 +3,6 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from admin_policy.admin.base import ConsolePage, acting_user
@@ -28,7 +27,3 @@ class DesktopRangeAdmin(ConsolePage[DesktopRange]):
 
     def delete_model(self, request: HttpRequest, obj: DesktopRange) -> None:
         saved.withdraw_range(obj, actor=acting_user(request))
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[DesktopRange]) -> None:
-        for allowed in queryset:
-            self.delete_model(request, allowed)

@@ -53,6 +53,11 @@ class ConsolePage(admin.ModelAdmin[Row]):
             raise BadInput(f"a search is longer than the limit of {MAX_SEARCH} characters")
         return super().get_search_results(request, queryset, search_term)
 
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Row]) -> None:
+        """One by one, so that none goes without what `delete_model` does about it."""
+        for row in queryset:
+            self.delete_model(request, row)
+
     def act_on_each(
         self, request: HttpRequest, rows: QuerySet[Row], action: Callable[..., None], done: str
     ) -> None:

@@ -62,10 +62,6 @@ class CredentialAdmin(ConsolePage[Credential]):
     def delete_model(self, request: HttpRequest, obj: Credential) -> None:
         policy.remove_credential(obj, actor=acting_user(request))
 
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Credential]) -> None:
-        for credential in queryset:
-            self.delete_model(request, credential)
-
 
 @admin.register(AuditEvent)
 class AuditEventAdmin(ReadOnly, ConsolePage[AuditEvent]):

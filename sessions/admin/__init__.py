@@ -1,3 +1,3 @@
-from sessions.admin import machines, sessions
+from sessions.admin import configuration, machines, sessions
 
-__all__ = ["machines", "sessions"]
+__all__ = ["configuration", "machines", "sessions"]

@@ -10,7 +10,7 @@ from django.urls import reverse
 from admin_policy.models import AllowEntry, AuditEvent, Credential
 from cards.models import Card
 from crabfleet import tasks
-from sessions.models import Session
+from sessions.models import AgentProfile, ModelPrice, Session
 
 PRIVATE = "zebra"
 
@@ -185,6 +185,18 @@ def test_admin_shows_the_facts_and_stops_anyones_work_on_the_record(owner, maint
         ("owner", "CY-101"),
         ("owner", "IS-103"),
     ]
+
+
+def test_removing_a_price_or_an_agent_profile_is_audited(owner):
+    price = ModelPrice.objects.create(model="tiny", input=1, cached_input=1, output=1)
+    profile = AgentProfile.objects.create(name="aider", interactive_command="aider")
+
+    act_in_admin(owner, "fleet_sessions/modelprice", "delete_selected", price)
+    owner.post(f"/admin/fleet_sessions/agentprofile/{profile.pk}/delete/", {"post": "yes"})
+
+    assert (ModelPrice.objects.count(), AgentProfile.objects.count()) == (0, 0)
+    assert audited("price.removed") == [(owner.user.actor, "tiny")]
+    assert audited("agent_profile.removed") == [(owner.user.actor, "aider")]
 
 
 def test_the_audit_log_is_searchable_and_read_only(owner, repo):
