@@ -3,7 +3,9 @@
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 
 from django.conf import settings
 from django.core.cache import cache
@@ -25,6 +27,18 @@ from sessions.wire.orders import CheckSandbox, Sync
 
 WORKER_SECONDS = 5
 LATE = timedelta(minutes=2)
+MACHINES_AT_ONCE = 16
+RESTART = "Restart `crabfleet up`, and read logs/{}.log in the data directory."
+FIXES = {
+    "sandbox": f"Do what that says. If the host is silent: {RESTART.format('host')}",
+    "agents": "Install Crabfleet again.",
+    "keys": "Run `crabfleet setup` in a terminal: it asks for one.",
+    "database": "Check the data directory's disk. `crabfleet up` migrates.",
+    "broker": RESTART.format("worker"),
+    "storage": "Check the data directory's disk, or CRABFLEET_STORAGE_URL.",
+    "beat": RESTART.format("beat"),
+    "machines": "See Admin > Machines, and the logs on that machine.",
+}
 
 
 class Check(Shape):
@@ -43,48 +57,46 @@ class Fault(Exception):
 
 
 def examine(user: User) -> Report:
-    restart = "Restart `crabfleet up`, and read logs/{}.log in the data directory."
-    trials: dict[str, tuple[Callable[[], str], str]] = {
-        "sandbox": (
-            _sandbox,
-            f"Do what that says. If the host is silent: {restart.format('host')}",
-        ),
-        "agents": (_agents, "Install Crabfleet again."),
-        "keys": (lambda: _keys(user), "Run `crabfleet setup` in a terminal: it asks for one."),
-        "database": (_database, "Check the data directory's disk. `crabfleet up` migrates."),
-        "broker": (_broker, restart.format("worker")),
-        "storage": (_storage, "Check the data directory's disk, or CRABFLEET_STORAGE_URL."),
-        "beat": (_beat, restart.format("beat")),
-    }
-    if settings.MACHINE_ADDRESS:
-        trials["machines"] = _machines, "See Admin > Machines, and the logs on that machine."
-    return Report(checks=[_tried(name, *trial) for name, trial in trials.items()])
+    """Each machine makes its sandbox while the rest is tried. Those threads use no database."""
+    here, with_images = placement.here(), Repo.objects.offered().exclude(image="").exists()
+    with ThreadPoolExecutor(MACHINES_AT_ONCE) as pool:
+        own = pool.submit(_sandbox_on, here, with_images)
+        others = {
+            machine: pool.submit(_sandbox_on, machine, with_images)
+            for machine in (Machine.objects.exclude(pk=here.pk) if settings.MACHINE_ADDRESS else [])
+        }
+        checks = [
+            _tried("agents", _agents),
+            _tried("keys", partial(_keys, user)),
+            _tried("database", _database),
+            _tried("broker", _broker),
+            _tried("storage", _storage),
+            _tried("beat", _beat),
+        ]
+        checks.insert(0, _tried("sandbox", own.result))
+        if settings.MACHINE_ADDRESS:
+            checks.append(_tried("machines", partial(_machines, others)))
+    return Report(checks=checks)
 
 
-def _tried(name: str, trial: Callable[[], str], fix: str) -> Check:
+def _tried(name: str, trial: Callable[[], str]) -> Check:
     try:
         return Check(name=name, ok=True, detail=trial())
     except Exception as error:  # Whatever breaks is the finding.
-        return Check(name=name, ok=False, detail=one_line(str(error), 1000), fix=fix)
+        return Check(name=name, ok=False, detail=one_line(str(error), 1000), fix=FIXES[name])
 
 
-def _sandbox() -> str:
-    return _sandbox_on(placement.here())
-
-
-def _sandbox_on(machine: Machine) -> str:
+def _sandbox_on(machine: Machine, with_images: bool) -> str:
     if not machine.runs_sandboxes:
         call_host(Sync(session_ids=[]), machine)
         return "left to other machines"
-    with_images = Repo.objects.offered().exclude(image="").exists()
     return f"made with {call_host(CheckSandbox(with_images=with_images), machine)}"
 
 
-def _machines() -> str:
-    others = Machine.objects.exclude(pk=settings.MACHINE_ID)
-    for machine in others:
+def _machines(others: dict[Machine, Future[str]]) -> str:
+    for machine, sandbox in others.items():
         try:
-            _sandbox_on(machine)
+            sandbox.result()
         except Unavailable as error:
             raise Fault(f"{machine}: {error}") from error
     return f"{len(others)} others answer"
@@ -117,7 +129,7 @@ def _broker() -> str:
     while not cache.get(question):
         if time.monotonic() > deadline:
             raise Fault(f"no worker took a task within {WORKER_SECONDS} seconds")
-        time.sleep(0.02)
+        time.sleep(0.005)
     return "a worker took a task"
 
 
