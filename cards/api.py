@@ -9,21 +9,10 @@ from cards import actions, editing, images, reviewing, sources
 from cards.access import access_card
 from cards.models import Card, Lane
 from cards.modes.display import work_of_attempt
-from cards.schemas import (
-    CardActionIn,
-    CardEnvelope,
-    CardIn,
-    CardOut,
-    CardPage,
-    ChangesOut,
-    CommentIn,
-    CreatedOut,
-    NewCardIn,
-    RunOut,
-    RunsOut,
-    for_listing,
-    usage_of,
-)
+from cards.schemas.cards import CardEnvelope, CardOut, CardPage, CreatedOut, for_listing
+from cards.schemas.changes import ChangesOut
+from cards.schemas.requests import CardActionIn, CardIn, CommentIn, NewCardIn
+from cards.schemas.runs import RunOut, RunsOut, usage_of
 
 router = api_router("cards")
 
@@ -111,6 +100,5 @@ def attach_image(request: SignedInRequest, key: str) -> Status[CreatedOut]:
 def add_comment(request: SignedInRequest, key: str, body: CommentIn) -> Status[CreatedOut]:
     """A draft. The next `follow_up` sends all of yours."""
     card = access_card(request.user, key, need=Role.MAINTAINER)
-    return Status(
-        201, CreatedOut(id=reviewing.add_comment(card, actor=request.user, **body.model_dump()).pk)
-    )
+    comment = reviewing.add_comment(card, actor=request.user, **body.model_dump())
+    return Status(201, CreatedOut(id=comment.pk))

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from admin_policy.json_api import Shape, Time, api_router
 from admin_policy.signin.requests import SignedInRequest
-from cards.schemas import UsageOut
+from cards.schemas.runs import UsageOut
 from crabfleet.costs import costs_for
 from crabfleet.inbox import items_for
 

@@ -11,9 +11,9 @@ from admin_policy.json_api import Shape, Time
 from admin_policy.models import AllowEntry, Policy, Repo, User
 from admin_policy.schemas import AuthOut, PublicDeploymentOut, UserOut
 from admin_policy.signin.requests import SignedInRequest
-from cards import schemas as card_schemas
 from cards.models import Card
-from cards.schemas import CardOut
+from cards.schemas import cards as card_schemas
+from cards.schemas.cards import CardOut
 from relays.desktops.schemas import WholeFleetOut
 from sessions import schemas as session_schemas
 from sessions.host.mirrors import WORKFLOW_PATH

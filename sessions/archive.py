@@ -14,8 +14,9 @@ from django.utils import timezone
 
 from admin_policy.text import one_line, printable
 from sessions import keeper_client
+from sessions.facts import work_facts
 from sessions.models import UNFINISHED, Archive, Session
-from sessions.schemas import EventOut, work_facts
+from sessions.schemas import EventOut
 
 History = Literal["events.ndjson", "transcript.md", "summary.json", "screen.txt", "dialogue.md"]
 Item = History | Literal["changes.patch", "interim-screen.txt", "interim-dialogue.md"]

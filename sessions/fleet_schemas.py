@@ -13,6 +13,7 @@ from admin_policy.models import User
 from admin_policy.sandbox_settings import parse_hosts
 from admin_policy.schemas import PublicDeploymentOut
 from sessions.access import Access, access_level
+from sessions.facts import SessionFacts, facts_of, has_desktop, has_terminal
 from sessions.host.gateway.hosts import PACKAGE_HOSTS
 from sessions.listing import visible_parts
 from sessions.models import (
@@ -25,7 +26,6 @@ from sessions.models import (
 )
 from sessions.models.sessions import ACTIONS_RUNTIME
 from sessions.runtimes.adapter import connections
-from sessions.schemas import SessionFacts, facts_of, has_desktop, has_terminal
 
 
 class SessionPolicy(Shape):

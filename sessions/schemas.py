@@ -10,21 +10,18 @@ from admin_policy.errors import NotFound
 from admin_policy.json_api import Shape, Time
 from admin_policy.logs import recent_logs
 from admin_policy.models import User
-from admin_policy.signin.requests import own_site
 from sessions.access import NOT_FOUND, Access, access_level
+from sessions.facts import SessionFacts, desktop_url, facts_of, has_desktop, has_terminal
 from sessions.models import (
-    ActionsWork,
     Backend,
     Session,
     SessionEvent,
     SessionQuerySet,
-    Status,
 )
 from sessions.runtimes.adapter import connections
 from sessions.runtimes.base import runtime_of
 
 EXCERPT = 500
-NO_WORK = ActionsWork()
 
 
 class Capabilities(Shape):
@@ -37,85 +34,10 @@ class Capabilities(Shape):
     native_vnc: bool | None = Field(default=None, exclude_if=lambda offered: not offered)
 
 
-class SessionFacts(Shape):
-    """What a session and its row in the fleet both have."""
-
-    id: str
-    parent_session_id: str | None
-    root_session_id: str
-    owner: str
-    created_by: str
-    repo: str
-    branch: str
-    runtime: str
-    purpose: str
-    summary: str
-    status: str
-    activity: str
-    unreachable: bool
-    last_line: str
-    last_event: str
-    lease_id: str | None = None
-    created_at: Time
-    updated_at: Time
-    last_seen_at: Time
-    stopped_at: Time | None
-    work_key: str | None
-    work_kind: str | None
-    work_state: str | None
-    work_phase: str
-    source_url: str | None
-    github_run_url: str | None
-    codex_thread_id: str | None
-    codex_turn_id: str | None
-    last_heartbeat_at: Time | None
-    completion_reason: str | None
-
-
-def work_facts(session: Session) -> dict[str, Any]:
-    work = getattr(session, "actions_work", NO_WORK)
-    failure = session.problem if session.status == Status.FAILED and work is NO_WORK else ""
-    return {
-        "work_key": work.key or None,
-        "work_kind": work.kind or None,
-        "work_state": work.state or None,
-        "work_phase": work.phase,
-        "source_url": work.source_url or None,
-        "github_run_url": work.run_url or None,
-        "codex_thread_id": work.codex_thread_id or session.workspace.thread_id or None,
-        "codex_turn_id": work.codex_turn_id or None,
-        "last_heartbeat_at": session.heartbeat_at,
-        "completion_reason": work.completion_reason or failure or None,
-    }
-
-
-def has_terminal(session: Session) -> bool:
-    return session.is_live and (
-        session.backend != Backend.ADAPTER or bool(connections.terminal_of(session))
-    )
-
-
-def facts_of(session: Session, level: Access) -> dict[str, Any]:
-    copied = ["runtime", "purpose", "summary", "status", "activity", "unreachable", "last_event"]
-    times = ["created_at", "updated_at", "last_seen_at", "stopped_at"]
-    return {
-        **{name: getattr(session, name) for name in copied + times},
-        "id": session.key,
-        "last_line": session.last_line if level >= Access.WATCH else "",
-        "parent_session_id": session.parent_id and Session.key_for(session.parent_id),
-        "root_session_id": Session.key_for(session.root_id or session.pk),
-        "owner": session.owner.actor,
-        "created_by": session.creator,
-        "repo": session.workspace.repo.name,
-        "branch": session.workspace.starts_from,
-        **work_facts(session),
-    }
-
-
 def _backend_facts(session: Session) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     if has_desktop(session):
-        facts["vnc_url"] = own_site() + reverse("api:open_desktop", args=[session.key])
+        facts["vnc_url"] = desktop_url(session)
     if session.backend == Backend.ADAPTER:
         facts |= {
             "adapter": "runtime-v1",
@@ -126,11 +48,6 @@ def _backend_facts(session: Session) -> dict[str, Any]:
     return facts
 
 
-def has_desktop(session: Session) -> bool:
-    offered = runtime_of(session).capabilities(session)
-    return session.is_live and (offered["vnc"] or offered["desktop"])
-
-
 class ResourcesOut(Shape):
     memory_mb: int
     processes: int
@@ -138,7 +55,7 @@ class ResourcesOut(Shape):
 
     @classmethod
     def of(cls, session: Session) -> Self:
-        return cls(**{name: getattr(session, name) for name in cls.model_fields})
+        return cls.model_validate(session, from_attributes=True)
 
 
 class ArchiveOut(Shape):

@@ -1,0 +1,1 @@
+"""The shapes of the cards API. Fields that are always empty are ones that clients expect."""
