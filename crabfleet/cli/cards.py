@@ -1,7 +1,7 @@
 """The commands for cards."""
 
 import json
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -21,7 +21,7 @@ from crabfleet.cli.options import (
     text_option,
 )
 from crabfleet.cli.parsing import Commands
-from crabfleet.client import cards
+from crabfleet.client import Json, cards
 from crabfleet.client.errors import Failure, Misuse, TimedOut
 from crabfleet.client.particulars import particulars
 
@@ -77,7 +77,7 @@ async def new(
         branch=branch,
         agent=agent,
         model=model,
-        mode=mode and mode.replace("-", "_"),
+        mode=mode,
         options=mode_options or None,
         profile=profile,
         workflow=workflow,
@@ -250,14 +250,14 @@ async def wait(
         raise Failure(f"{latest['id']}: {trouble}")
 
 
-async def _report(call: Call, card: listings.Json, *, waits: bool) -> None:
+async def _report(call: Call, card: Json, *, waits: bool) -> None:
     if waits:
         await wait(call, card["id"])
     else:
         _show(call, card)
 
 
-def _show(call: Call, card: listings.Json) -> None:
+def _show(call: Call, card: Json) -> None:
     call.show({"card": card}, listings.card_facts(card, call.site))
     if not call.obj.json:
         progress, reply = card.get("progress", []), cards.last_words(card)
@@ -272,7 +272,7 @@ def _section(call: Call, name: str, text: str | None) -> None:
         call.console.say(f"{name}:", *(f"\n  {line}" for line in text.splitlines()))
 
 
-def _json_object(text: str | None) -> dict[str, Any]:
+def _json_object(text: str | None) -> Json:
     try:
         value = json.loads(text or "{}")
     except (ValueError, RecursionError) as error:

@@ -3,13 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 from admin_policy.text import one_line
 from crabfleet.cli.console import Console, Styled
-from crabfleet.client import cards
-
-Json = dict[str, Any]
+from crabfleet.client import Json, cards
 
 COLOURS = {
     **dict.fromkeys(["ready", "attached", "detached", "Running"], "green"),

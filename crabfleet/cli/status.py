@@ -9,6 +9,7 @@ from crabfleet.cli import listings
 from crabfleet.cli.calls import LONGEST_LINE, Call
 from crabfleet.cli.console import Styled
 from crabfleet.cli.parsing import Commands
+from crabfleet.client import Json
 from crabfleet.client.endpoints import PERSON
 from crabfleet.client.errors import Failure
 
@@ -100,7 +101,7 @@ def show_checks(call: Call, checks: list[Check]) -> None:
             call.console.say(f"{name}: ", Styled("FAILED", "red"), f": {detail}\n  fix: {fix}")
 
 
-def name_of(user: listings.Json) -> str:
+def name_of(user: Json) -> str:
     return str(user["login"] or user["email"] or user["subject"])
 
 

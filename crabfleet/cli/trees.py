@@ -23,9 +23,9 @@ def remote_tree() -> Command:
 
 
 def local_tree() -> Command:
-    from crabfleet.cli import account, programs, server
+    from crabfleet.cli import account, first_run, programs, server
 
     root = _with_client_commands(Commands(PURPOSE, completes=True))
-    for module in (account, server, programs):
+    for module in (account, first_run, server, programs):
         root.add_typer(module.commands)
     return typer.main.get_command(root)

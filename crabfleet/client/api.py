@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from urllib.parse import quote
 
-from crabfleet.client import cards
-from crabfleet.client.connection import Connection, Json
+from crabfleet.client import Json, cards
+from crabfleet.client.connection import Connection
 from crabfleet.client.errors import Failure, Missing, Misuse, NotAllowed
 
 SESSIONS = "/interactive-sessions"

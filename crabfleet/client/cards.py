@@ -1,20 +1,16 @@
 """Reading how a card stands."""
 
-import re
-from typing import Any
-
+from admin_policy.text import UNPRINTABLE
+from crabfleet.client import Json
 from crabfleet.client.errors import Misuse
-
-Card = dict[str, Any]
 
 LANES = {"todo": "Todo", "running": "Running", "review": "Human Review", "done": "Done"}
 BAD_ENDINGS = ("failed", "stalled", "canceled")
-CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def visible(text: str) -> str:
     """Control characters are shown and not dropped: a reviewer has to see all that is there."""
-    return CONTROL.sub(lambda found: f"<{ord(found[0]):02X}>", text)
+    return UNPRINTABLE.sub(lambda found: f"<{ord(found[0]):02X}>", text)
 
 
 def lane_named(name: str | None) -> str | None:
@@ -24,7 +20,7 @@ def lane_named(name: str | None) -> str | None:
     return LANES.get(wanted)
 
 
-def run_status(card: Card) -> str | None:
+def run_status(card: Json) -> str | None:
     """In the board's word, where the API's would puzzle."""
     status: str | None = (card["run"] or {}).get("status")
     return "starting" if status == "leasing" else status
@@ -35,7 +31,7 @@ def makes_own_repo(mode: str | None) -> bool:
     return (mode or "").strip().lower() == "forge"
 
 
-def is_busy(card: Card) -> bool:
+def is_busy(card: Json) -> bool:
     """Whether it will move on by itself."""
     run, delivery = card["run"], card["delivery"] or {}
     return bool(
@@ -45,7 +41,7 @@ def is_busy(card: Card) -> bool:
     )
 
 
-def trouble(card: Card) -> str:
+def trouble(card: Json) -> str:
     """Why a card that has come to rest is neither done nor ready for review."""
     run, delivery = card["run"], card["delivery"] or {}
     if card["lane"] == "Done":
@@ -57,7 +53,7 @@ def trouble(card: Card) -> str:
     return "it has not been started" if card["lane"] == "Todo" else ""
 
 
-def delivered(card: Card) -> str:
+def delivered(card: Json) -> str:
     """How far its work has got, or what it waits for."""
     delivery = card["delivery"] or {}
     if delivery.get("state") == "merged":
@@ -65,7 +61,7 @@ def delivered(card: Card) -> str:
     return delivery.get("reason") or (f"pushed to {card['repo']}" if card["pushed"] else "")
 
 
-def steps(card: Card) -> list[str]:
+def steps(card: Json) -> list[str]:
     """The actions that its mode, profile or workflow offers now."""
     run = card["run"] or {}
     offers = {"allow": run.get("asked"), "create_cards": card.get("proposedCards")}
@@ -73,7 +69,7 @@ def steps(card: Card) -> list[str]:
     return [*own, *(action for action, is_offered in offers.items() if is_offered)]
 
 
-def last_words(card: Card) -> str:
+def last_words(card: Json) -> str:
     """What its agent said last, in a mode's chat or else at the end of its run."""
     chat = (card.get("modeState") or {}).get("chat")
     return str(
@@ -81,7 +77,7 @@ def last_words(card: Card) -> str:
     )
 
 
-def standing(card: Card) -> str:
+def standing(card: Json) -> str:
     """One line on what is happening, or has."""
     run, delivery = card["run"] or {}, card["delivery"] or {}
     notes = [

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 import httpx
 
 from admin_policy.origins import is_loopback
+from crabfleet.client import Json
 from crabfleet.client.endpoints import PERSON, Endpoint
 from crabfleet.client.errors import Failure, Missing, NotAllowed, Unreachable
 
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
 
-Json = dict[str, Any]
 
 TIMEOUT = httpx.Timeout(120, connect=10)
 MAX_MESSAGE = 17 * 1024 * 1024

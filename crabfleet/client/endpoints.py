@@ -1,6 +1,5 @@
 """Which server to call, and as whom."""
 
-import json
 import os
 import sys
 from dataclasses import dataclass, field, replace
@@ -8,11 +7,10 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-import typer
-
-from admin_policy.datadir import DATA_DIR_VARIABLE, DataDir, write_atomically
+from admin_policy.datadir import DATA_DIR_VARIABLE, DataDir
 from admin_policy.origins import is_loopback, origin_of
 from crabfleet.client.errors import Failure, Misuse, NoCredential, NotAllowed
+from crabfleet.client.logins import Logins
 from sessions.wire import places
 
 PERSON, SSH_KEY, AGENT = "/api", "/api/ssh", "/api/agent"
@@ -138,39 +136,6 @@ class Choices:
         if server := Endpoint(self.url) if self.url else Endpoint.local(self.data):
             return server
         raise Misuse("Say which server the token is for, with --api or CRABFLEET_API_URL.")
-
-
-@dataclass
-class Logins:
-    """The tokens that `crabfleet login` has collected, by server, the latest last."""
-
-    tokens: dict[str, str]
-
-    @staticmethod
-    def path() -> Path:
-        return Path(typer.get_app_dir("crabfleet")) / "logins.json"
-
-    @classmethod
-    def load(cls) -> Self:
-        try:
-            return cls({url: str(token) for url, token in json.loads(cls._read()).items()})
-        except (OSError, ValueError, AttributeError) as error:
-            raise Failure(f"Cannot read {cls.path()}. Remove it, and sign in again.") from error
-
-    @classmethod
-    def _read(cls) -> bytes:
-        return cls.path().read_bytes() if cls.path().exists() else b"{}"
-
-    @property
-    def latest(self) -> str:
-        return next(reversed(self.tokens), "")
-
-    def store(self, url: str, token: str | None) -> None:
-        self.tokens.pop(url, None)
-        if token:
-            self.tokens[url] = token
-        self.path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(self.path(), json.dumps(self.tokens, indent=2).encode())
 
 
 def variable(name: str) -> str:

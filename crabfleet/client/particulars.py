@@ -1,11 +1,9 @@
 """What a person has to read before they answer a card, as text under headings."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from crabfleet.client import Json
 from crabfleet.client.cards import visible
-
-Json = dict[str, Any]
 
 
 def particulars(card: Json, site: str) -> dict[str, str]:

@@ -5,10 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from admin_policy.text import shorten
-from crabfleet.client import cards
+from crabfleet.client import Json, cards
 from crabfleet.client.api import Client
 from crabfleet.client.checkout import Checkout, default_repo
-from crabfleet.client.connection import Json
 from crabfleet.client.errors import Misuse
 from crabfleet.client.particulars import particulars
 from crabfleet.mcp.replies import PAGE, Limit, Seconds, page, picked

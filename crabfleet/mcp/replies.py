@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from crabfleet.client.connection import Json
+from crabfleet.client import Json
 
 PAGE = 30_000
 

@@ -3,9 +3,9 @@
 import asyncio
 import time
 
+from crabfleet.client import Json
 from crabfleet.client.api import POLL_SECONDS, Client
 from crabfleet.client.checkout import Checkout, default_repo
-from crabfleet.client.connection import Json
 from crabfleet.client.errors import Misuse
 from crabfleet.mcp.replies import PAGE, Limit, Seconds, page, picked
 

@@ -12,8 +12,8 @@ from admin_policy.errors import TooMany
 from admin_policy.rates import Rate
 from crabfleet.cli.calls import Invocation
 from crabfleet.cli.running import explain, run_remotely
+from crabfleet.client import Json
 from crabfleet.client.api import Client
-from crabfleet.client.connection import Json
 from crabfleet.client.errors import Failure, Misuse
 from crabfleet.ssh.channel import Channel
 

@@ -11,8 +11,8 @@ from contextlib import suppress
 from crabfleet.cli.actions.process import Process
 from crabfleet.cli.actions.relay import Relay
 from crabfleet.cli.calls import Call
+from crabfleet.client import Json
 from crabfleet.client.api import Client, session_route
-from crabfleet.client.connection import Json
 from crabfleet.client.endpoints import Endpoint, variable
 from crabfleet.client.errors import Failure, Misuse, Unreachable
 
