@@ -72,7 +72,7 @@ async def new(
     card = await call.client.create_card(
         start=start or wait,
         prompt=await call.text_from(prompt, "prompt", MAX_PROMPT) or None,
-        repo=repo if cards.makes_own_repo(mode) else await call.repo(repo),
+        repo=await call.repo(repo) if repo or not cards.makes_own_repo(mode) else None,
         title=title,
         branch=branch,
         agent=agent,

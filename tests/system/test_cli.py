@@ -96,6 +96,12 @@ def test_a_plan_is_shown_whole_before_it_is_approved(cli, repo, model):
     assert "wayfinder" in cli("card", "workflows", "--repo", repo)
 
 
+def test_a_forge_takes_a_repos_short_name(cli, repo):
+    options = ["--mode", "forge", "--repo", repo.partition("/")[2]]
+
+    assert cli.facts("card", "new", *options, "A timer")["repo"] == repo
+
+
 def test_waiting_says_how_a_card_ended(cli, server, repo, model):
     key = server.start_card(repo, model.script(run("sleep 600")))
 
