@@ -15,6 +15,7 @@ from cards.models import Card, Lane, ModeRun
 
 SHORTEST_MS, LONGEST_MS = 60_000, 2_678_400_000
 LATEST_START_MS = 32_503_680_000_000  # The year 3000.
+EPOCH = datetime.fromtimestamp(0, UTC)
 BATCH = 25
 MIDWAY = (ModeRun.State.QUESTION, ModeRun.State.PROPOSAL, ModeRun.State.PAUSED)
 
@@ -43,9 +44,7 @@ def _parse(schedule: Any) -> tuple[int, datetime | None]:
         )
     if start is not None and (type(start) is not int or not 0 <= start <= LATEST_START_MS):
         raise BadInput("a schedule's startAt must be a time in Unix milliseconds")
-    return every, None if start is None else datetime.fromtimestamp(0, UTC) + timedelta(
-        milliseconds=start
-    )
+    return every, None if start is None else EPOCH + timedelta(milliseconds=start)
 
 
 def _next_after(card: Card, now: datetime) -> datetime:

@@ -128,13 +128,13 @@ def _fill_slots() -> bool:
     at_work = list(agents.values_list("card__owner", "card__repo"))
     free = Policy.current(lock=True).cap - len(at_work)
     by_owner, by_repo = Counter(owner for owner, _ in at_work), Counter(repo for _, repo in at_work)
-    waiting = list(_startable_runs().values_list("id", "card_id", "card__owner", named=True))
+    waiting = list(_startable_runs().values("id", "card", "card__owner"))
     repo_cap = cache(lambda repo_id: Workflow.settings_of(repo_id).cap)
     while waiting and free > 0:
-        chosen = min(waiting, key=lambda each: (by_owner[each.card__owner], each.id))
+        chosen = min(waiting, key=lambda each: (by_owner[each["card__owner"]], each["id"]))
         waiting.remove(chosen)
-        card = lock_card(chosen.card_id)
-        run = card.run if card.run and card.run_id == chosen.id else Run.objects.get(pk=chosen.id)
+        card, run_id = lock_card(chosen["card"]), chosen["id"]
+        run = card.run if card.run and card.run_id == run_id else Run.objects.get(pk=run_id)
         cap = repo_cap(card.repo_id)
         repo_full = (
             f"{card.repo} is at its cap of {cap}." if cap and by_repo[card.repo_id] >= cap else ""
