@@ -1,17 +1,17 @@
 """Sessions' signs of life, which a host sends together. They are most of what it has to say."""
 
-from collections.abc import Iterable
 from contextlib import nullcontext
 
 from django.conf import settings
 from django.db import connection, transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from admin_policy import feed
 from admin_policy.models import Policy, User
 from sessions.models import LIVE, Backend, Grant, Session
 from sessions.spending import over_daily_budget
-from sessions.wire.orders import Pulse
+from sessions.wire.reports import Pulse
 
 CALM = ("working", "idle")
 
@@ -20,7 +20,8 @@ def take_pulses(pulses: dict[str, Pulse]) -> list[str]:
     """Returns the sessions for which a whole report is wanted instead."""
     by_pk = {Session.pk_for(key): pulse for key, pulse in pulses.items()}
     own = Session.objects.filter(backend=Backend.SANDBOX, machine=settings.MACHINE_ID)
-    calm = own.filter(status__in=LIVE, activity__in=CALM).exclude(owner__in=_over_budget(by_pk))
+    paused = _over_budget(own.filter(pk__in=by_pk))
+    calm = own.filter(status__in=LIVE, activity__in=CALM).exclude(owner__in=paused)
     fields = list(Pulse.model_fields)
     rows = list(calm.filter(pk__in=by_pk).values("pk", "owner", "controller", *fields))
     changed = [
@@ -41,9 +42,9 @@ def take_pulses(pulses: dict[str, Pulse]) -> list[str]:
     return [Session.key_for(pk) for pk in by_pk if pk not in taken]
 
 
-def _over_budget(sessions: Iterable[int | None]) -> list[User]:
+def _over_budget(sessions: QuerySet[Session]) -> list[User]:
     """An idle agent must show as paused even if it was another session that spent the budget."""
     if Policy.current().daily_budget is None:
         return []
-    owners = User.objects.filter(pk__in=Session.objects.filter(pk__in=sessions).values("owner"))
+    owners = User.objects.filter(pk__in=sessions.values("owner"))
     return [owner for owner in owners if over_daily_budget(owner)]
