@@ -13,7 +13,7 @@ import httpx
 import psutil
 
 from sessions.wire.job import Outcome, Status
-from sessions.wire.orders import Report, Result, Spending
+from sessions.wire.reports import Report, Result, Spending
 from tests.support.repos import make_repo
 from tests.support.server import Server
 from tests.support.stack import Stack

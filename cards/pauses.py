@@ -9,7 +9,7 @@ from sessions import spending
 from sessions.agents.limits import limit_in_notice
 from sessions.models import Session
 from sessions.wire.job import Outcome
-from sessions.wire.orders import Limit
+from sessions.wire.reports import Limit
 
 MAX_PAUSES_IN_A_ROW = 24
 

@@ -19,7 +19,7 @@ from sessions.endings import session_ended
 from sessions.models import SavedWork, Session, Workflow
 from sessions.reports import sandbox_pushed, session_blocked, session_started
 from sessions.wire.job import Outcome
-from sessions.wire.orders import Limit
+from sessions.wire.reports import Limit
 from sessions.workflows import templates_read, workflow_changed
 
 

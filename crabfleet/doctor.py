@@ -23,7 +23,7 @@ from sessions.agents import AGENTS
 from sessions.agents.providers import PROVIDERS, no_key_message
 from sessions.host_client import call_host
 from sessions.models import Machine
-from sessions.wire.orders import CheckSandbox, Sync
+from sessions.wire.calls import CheckSandbox, Sync
 
 WORKER_SECONDS = 5
 LATE = timedelta(minutes=2)

@@ -21,7 +21,7 @@ from sessions.access import Access, access_level
 from sessions.actions import announce
 from sessions.host_client import call_host
 from sessions.models import UNFINISHED, Archive, Checkpoint, Machine, Session, Workspace
-from sessions.wire.orders import Discard, PruneCaches
+from sessions.wire.calls import Discard, PruneCaches
 
 BATCH, MAX_CLEANUP = 50, 500
 

@@ -14,7 +14,8 @@ from sessions.host_client import call_host
 from sessions.lines import Unreachable
 from sessions.models import Machine, SavedWork, Session
 from sessions.placement import machine_with
-from sessions.wire.orders import AboutWork, FetchCopies, HandInCopy, Order
+from sessions.wire.calls import AboutWork, FetchCopies, HandInCopy
+from sessions.wire.orders import Order
 
 logger = logging.getLogger(__name__)
 

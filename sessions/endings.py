@@ -18,7 +18,7 @@ from sessions.models import (
     Status,
 )
 from sessions.wire import job
-from sessions.wire.orders import Changes, Limit, Result
+from sessions.wire.reports import Changes, Limit, Result
 
 NOTHING_COLLECTED = (
     "This ran on the runtime adapter. Crabfleet cannot collect its changes, its summary or its "

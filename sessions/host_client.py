@@ -6,8 +6,8 @@ import time
 from admin_policy.errors import Unavailable
 from sessions import lines
 from sessions.models import Machine
+from sessions.wire.calls import Call, Reply, Request
 from sessions.wire.lines import Target
-from sessions.wire.orders import Call, Reply, Request
 
 RESTART_SECONDS = 10
 REPLY_SECONDS = 600

@@ -23,7 +23,7 @@ from sessions.orders import order_for
 from sessions.pulses import take_pulses
 from sessions.reports import STORAGE_FAILS, note_holdup, take_report
 from sessions.wire.lines import READ_SIZE
-from sessions.wire.orders import PULSES, Load, Report
+from sessions.wire.reports import PULSES, Load, Report
 
 View = Callable[..., HttpResponseBase]
 

@@ -22,7 +22,7 @@ from sessions.models import Backend, Machine, SavedWork, Session, Status, Worksp
 from sessions.models.machines import LOST_AFTER
 from sessions.reconciling import hosted
 from sessions.reports import DISK_IS_FULL, note_holdup
-from sessions.wire.orders import Load
+from sessions.wire.reports import Load
 
 STORAGE = "CRABFLEET_STORAGE_URL"
 

@@ -12,7 +12,7 @@ from sessions.actions import log_event
 from sessions.endings import end_session
 from sessions.models import Session, Workspace
 from sessions.wire.job import Outcome
-from sessions.wire.orders import Limit, Result
+from sessions.wire.reports import Limit, Result
 
 
 def move(workspace: Workspace, *, actor: User | None) -> None:

@@ -28,8 +28,9 @@ from sessions.reports import take_report
 from sessions.runtimes import desktop
 from sessions.runtimes.adapter.connections import terminal_of
 from sessions.wire import job
-from sessions.wire.orders import Egress, Order, Report, Result
+from sessions.wire.orders import Egress, Order
 from sessions.wire.places import GATEWAY, IMAGES, PLACEHOLDER
+from sessions.wire.reports import Report, Result
 
 REVIEW_PROMPT = """\
 You are reviewing another agent's work. The workspace is read-only. See the change with

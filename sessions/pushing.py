@@ -10,7 +10,7 @@ from admin_policy.repos import github_token, require_enabled
 from sessions import copies
 from sessions.actions import log_event
 from sessions.models import SavedWork, Session
-from sessions.wire.orders import Push
+from sessions.wire.calls import Push
 
 
 def push_work(work: SavedWork, *, actor: User | None, remote: Remote | None = None) -> None:

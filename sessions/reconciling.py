@@ -10,7 +10,7 @@ from sessions.models import LIVE, Backend, Machine, Runtime, Session, SessionQue
 from sessions.reports import take_report
 from sessions.runtimes import desktop
 from sessions.tasks import nudge
-from sessions.wire.orders import Report
+from sessions.wire.reports import Report
 
 BATCH = 250
 # One that is being heard, and that nobody has steered, is seldom asked about.

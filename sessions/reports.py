@@ -23,7 +23,7 @@ from sessions.models import (
 )
 from sessions.runtimes.base import runtime_of
 from sessions.wire import job
-from sessions.wire.orders import Limit, Report
+from sessions.wire.reports import Limit, Report
 from sessions.workflows import record_workflow
 
 SHORT_OF_MEMORY = "It starts when the server has more memory free."

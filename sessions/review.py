@@ -11,7 +11,7 @@ from sessions import archive, copies
 from sessions.highlighting import highlight, side_by_side
 from sessions.models import ChangedFile, SavedWork
 from sessions.patches import Line, numbered_lines, split_by_path
-from sessions.wire.orders import Compare, Comparison, Excerpt, ReadDiff
+from sessions.wire.calls import Compare, Comparison, Excerpt, ReadDiff
 
 FILES_PER_PAGE = 200
 # A browser lays out this many lines at once without a pause. The rest load when asked for.

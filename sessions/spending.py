@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from admin_policy.models import Policy, User
 from sessions.models import DailyUsage, ModelPrice, Session, Usage
-from sessions.wire.orders import Spending
+from sessions.wire.reports import Spending
 
 MILLION = 1_000_000
 SUMS = {

@@ -5,7 +5,7 @@ from celery import shared_task
 from admin_policy.errors import Unavailable
 from sessions.host_client import call_host
 from sessions.models import Machine
-from sessions.wire.orders import Sync
+from sessions.wire.calls import Sync
 
 logger = logging.getLogger(__name__)
 

@@ -20,7 +20,8 @@ from admin_policy.text import one_line
 from sessions import placement
 from sessions.host_client import call_host
 from sessions.models import Workflow
-from sessions.wire.orders import ReadWorkflow, WorkflowSource
+from sessions.wire.calls import ReadWorkflow
+from sessions.wire.reports import WorkflowSource
 from sessions.workflow_file import InvalidWorkflow, parse_workflow
 
 KEPT_FOR = timedelta(hours=1)

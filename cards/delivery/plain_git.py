@@ -7,7 +7,7 @@ from cards.models import Card, Delivery
 from sessions import copies
 from sessions.models import SavedWork
 from sessions.pushing import push_work
-from sessions.wire.orders import Merge, MergeResult
+from sessions.wire.calls import Merge, MergeResult
 
 
 class PlainGit:

@@ -15,7 +15,7 @@ from cards.pauses import pause_for
 from sessions.actions import stop_session
 from sessions.models import SavedWork, Session
 from sessions.wire.job import Outcome
-from sessions.wire.orders import Limit
+from sessions.wire.reports import Limit
 
 UNREADABLE = "Your last reply could not be read"
 

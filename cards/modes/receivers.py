@@ -17,7 +17,7 @@ from sessions.endings import session_ended
 from sessions.models import SavedWork, Session
 from sessions.reports import session_blocked, session_started
 from sessions.wire.job import Outcome
-from sessions.wire.orders import Limit
+from sessions.wire.reports import Limit
 
 
 def _turn_at_work_in(session: Session) -> Turn | None:

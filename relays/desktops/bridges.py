@@ -26,8 +26,8 @@ from sessions import lines
 from sessions.access import Access, access_level, access_session
 from sessions.host_client import call_host
 from sessions.runtimes.desktop import require_desktop
+from sessions.wire.calls import NoteUse
 from sessions.wire.lines import Target
-from sessions.wire.orders import NoteUse
 
 GIVEN_UP = 4000  # The viewer shows the reason, and does not try again by itself.
 CONNECT_SECONDS = 5

@@ -10,7 +10,7 @@ from sessions.host import large_files, saved_work
 from sessions.host.disk import room_in
 from sessions.host.machine import Machine
 from sessions.host.paths import WorkspaceFiles
-from sessions.wire.orders import FetchCopies, HandInCopy
+from sessions.wire.calls import FetchCopies, HandInCopy
 
 
 async def hand_in(machine: Machine, call: HandInCopy) -> str:

@@ -8,7 +8,8 @@ from typing import IO, Literal
 
 from admin_policy.git import git, start_git
 from sessions.host.mirrors import WORKFLOW_PATH
-from sessions.wire.orders import ChangedFile, Changes, Compare, Comparison, Excerpt, ReadDiff
+from sessions.wire.calls import Compare, Comparison, Excerpt, ReadDiff
+from sessions.wire.reports import ChangedFile, Changes
 
 # Plumbing, which no setting in the server user's git config can restyle.
 DIFF = ["diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv"]

@@ -9,7 +9,7 @@ import psutil
 
 from sessions.host.machine import Machine
 from sessions.host.probe import NoSandbox
-from sessions.wire.orders import Load
+from sessions.wire.reports import Load
 
 SECONDS = 5
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from admin_policy.datadir import write_atomically
 from sessions.host.paths import SessionFiles
-from sessions.wire.orders import Limit, Spending
+from sessions.wire.reports import Limit, Spending
 
 MAX_REFUSALS = 50
 

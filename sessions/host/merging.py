@@ -4,7 +4,7 @@ from pathlib import Path
 
 from admin_policy.git import GitError, git, start_git
 from sessions.host.saved_work import contains
-from sessions.wire.orders import Merge, MergeResult
+from sessions.wire.calls import Merge, MergeResult
 
 
 def merge(repository: Path, tip: str, call: Merge) -> MergeResult:

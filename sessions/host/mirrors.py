@@ -5,7 +5,7 @@ from pathlib import Path
 
 from admin_policy.git import Branches, Remote, git, start_git
 from sessions.host.workflow_templates import templates_on
-from sessions.wire.orders import WorkflowSource
+from sessions.wire.reports import WorkflowSource
 
 REFSPECS = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
 # FETCH_HEAD would show sandboxes the remote's address.

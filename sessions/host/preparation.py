@@ -14,7 +14,8 @@ from sessions.host.machine import Machine
 from sessions.host.paths import WorkspaceFiles, write_message
 from sessions.host.probe import require_podman
 from sessions.host.sandbox import Sandbox
-from sessions.wire.orders import Order, Report
+from sessions.wire.orders import Order
+from sessions.wire.reports import Report
 
 
 async def prepare(machine: Machine, order: Order) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sessions.host.web import Web
 from sessions.wire.job import Status
-from sessions.wire.orders import Pulse
+from sessions.wire.reports import Pulse
 
 PAUSE_SECONDS = 1
 

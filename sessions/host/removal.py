@@ -6,7 +6,7 @@ from pathlib import Path
 from admin_policy.datadir import DataDir
 from sessions.host import images
 from sessions.host.paths import HostFiles, WorkspaceFiles
-from sessions.wire.orders import Discard
+from sessions.wire.calls import Discard
 
 
 def discard_workspace(data: DataDir, call: Discard) -> None:

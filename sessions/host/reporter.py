@@ -8,7 +8,7 @@ from sessions.host.machine import Machine
 from sessions.host.paths import SessionFiles
 from sessions.host.pulses import is_routine
 from sessions.wire.job import Status
-from sessions.wire.orders import Report
+from sessions.wire.reports import Report
 
 
 class Reporter:

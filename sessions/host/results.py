@@ -8,7 +8,7 @@ from sessions.host import diffs, saved_work
 from sessions.host.ledger import Ledger
 from sessions.host.paths import HostFiles, SessionFiles, WorkspaceFiles, read_message
 from sessions.wire.job import Job, Outcome
-from sessions.wire.orders import Report, Result
+from sessions.wire.reports import Report, Result
 
 
 def final_report(data: DataDir, session_id: str) -> Report:

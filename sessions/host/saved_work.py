@@ -9,8 +9,8 @@ from pathlib import Path
 from admin_policy.git import GitError, Remote, git
 from sessions.guest.workspace import LARGE_FILES_REF, RESULT_REF
 from sessions.host import large_files, mirrors
+from sessions.wire.calls import Push
 from sessions.wire.job import Job
-from sessions.wire.orders import Push
 
 # A bundle is untrusted, so every object in it is checked.
 STRICT = {"transfer.fsckObjects": "true", "gc.auto": "0", "maintenance.auto": "false"}

@@ -15,7 +15,7 @@ from sessions.host.probe import NoSandbox, describe_sandbox
 from sessions.host.steward import Steward
 from sessions.host.switchboard import Switchboard
 from sessions.wire import unix
-from sessions.wire.orders import (
+from sessions.wire.calls import (
     AboutWork,
     Call,
     CheckSandbox,

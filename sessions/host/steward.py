@@ -33,8 +33,9 @@ from sessions.host.reporter import Reporter
 from sessions.host.results import final_report
 from sessions.host.web import RETRY_AFTER_ERROR_SECONDS
 from sessions.wire import packets, unix
+from sessions.wire.calls import HandInCopy
 from sessions.wire.job import Job, Outcome, Status, Steering, load
-from sessions.wire.orders import Changes, HandInCopy, Report
+from sessions.wire.reports import Changes, Report
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,8 @@ import httpx
 from admin_policy.git import GitError
 from sessions.host.paths import HostFiles
 from sessions.wire.lines import READ_SIZE
-from sessions.wire.orders import PULSES, Load, Order, Pulse, Report
+from sessions.wire.orders import Order
+from sessions.wire.reports import PULSES, Load, Pulse, Report
 from sessions.wire.unix import short_address
 
 logger = logging.getLogger(__name__)

@@ -1,6 +1,6 @@
 from sessions.host import diffs
 from sessions.patches import Line, numbered_lines, split_by_path
-from sessions.wire.orders import ReadDiff
+from sessions.wire.calls import ReadDiff
 from tests.support.repos import commit, git
 
 AWKWARD_NAMES = ["with space.txt", 'quo"te', "tab\there", "new\nline", "é/ü.txt", "a b/c", "*"]

@@ -4,7 +4,8 @@ import hashlib
 import json
 
 from sessions.wire.job import Outcome
-from sessions.wire.orders import ChangedFile, Changes, Order, Result
+from sessions.wire.orders import Order
+from sessions.wire.reports import ChangedFile, Changes, Result
 
 BASE = "a" * 40
 

@@ -17,7 +17,7 @@ from admin_policy.signin import throttling
 from crabfleet import doctor
 from sessions import host_client
 from sessions.wire.job import Outcome, Status
-from sessions.wire.orders import ChangedFile, Changes, Report, Result
+from sessions.wire.reports import ChangedFile, Changes, Report, Result
 from tests.support import services
 from tests.support.stack import chosen_stack
 

@@ -3,7 +3,7 @@
 import pytest
 
 from cards.workflows.library import built_in
-from sessions.wire.orders import WorkflowSource
+from sessions.wire.reports import WorkflowSource
 from tests.web.conducting import fenced
 
 

@@ -7,7 +7,7 @@ from django.utils import timezone
 from admin_policy.models import Policy
 from cards.scheduler import start_queued_runs
 from sessions.models import Usage
-from sessions.wire.orders import Spending
+from sessions.wire.reports import Spending
 
 
 def reply(model="gpt-4o", cached=0):

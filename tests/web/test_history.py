@@ -14,7 +14,8 @@ from crabfleet import backing_settings, tasks
 from sessions import archive, cleanup, reconciling
 from sessions.actions import log_event
 from sessions.models import Archive, Chapter, Checkpoint, SavedWork, Session, Usage, Workspace
-from sessions.wire.orders import Discard, Spending
+from sessions.wire.calls import Discard
+from sessions.wire.reports import Spending
 
 
 @pytest.fixture

@@ -17,7 +17,8 @@ from crabfleet import s3, tasks
 from sessions import copies, machines, placement, reports
 from sessions.models import Machine, Session
 from sessions.wire.job import Outcome
-from sessions.wire.orders import Load, Order, Report, Result
+from sessions.wire.orders import Order
+from sessions.wire.reports import Load, Report, Result
 from tests.support import services
 from tests.web.conducting import Conducted
 from tests.web.conftest import Program

@@ -17,7 +17,7 @@ from crabfleet.tasks import apply_retention
 from sessions.guest.combining import combine
 from sessions.guest.git import git
 from sessions.models import ModelPrice, Session, Workspace
-from sessions.wire.orders import Spending
+from sessions.wire.reports import Spending
 from tests.web.conducting import Conducted, commits
 
 PAIR = [{"name": "Ada", "persona": "Be terse."}, {"name": "bo", "model": "small"}]

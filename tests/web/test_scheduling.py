@@ -9,7 +9,7 @@ from admin_policy.repos import enable_repo
 from cards.models import Card, Run
 from cards.stalls import settle_stalls
 from sessions.models import Session, Workspace
-from sessions.wire.orders import WorkflowSource
+from sessions.wire.reports import WorkflowSource
 from sessions.workflows import record_workflow
 
 HOUR = 3_600_000

@@ -8,7 +8,7 @@ from django.utils import timezone
 from admin_policy.models import AuditEvent, Role, User
 from sessions.models import Grant, Session
 from sessions.wire.job import Outcome
-from sessions.wire.orders import Result
+from sessions.wire.reports import Result
 from tests.web.conftest import Person
 
 SESSION = "/api/interactive-sessions/IS-101"

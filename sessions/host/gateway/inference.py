@@ -16,7 +16,8 @@ from sessions.host.gateway.calls import Call
 from sessions.host.gateway.downstream import Refusal
 from sessions.host.gateway.meter import UsageReader
 from sessions.host.gateway.outbound import fetch, read_whole, redacted
-from sessions.wire.orders import Limit, ModelAccess
+from sessions.wire.orders import ModelAccess
+from sessions.wire.reports import Limit
 
 # In seconds. Codex waits five minutes for a reply; a longer limit pauses the run instead.
 RATE_LIMIT_PAUSES, LONGEST_WAIT = (1, 2, 5, 15), 60

@@ -6,7 +6,7 @@ import uuid
 from contextlib import suppress
 from typing import Any
 
-from sessions.wire.orders import Spending
+from sessions.wire.reports import Spending
 
 MAX_EVENT = 32 * 1024 * 1024
 
