@@ -60,6 +60,8 @@ def require_enabled(repo: Repo) -> None:
 
 def github_token(repo: Repo, user: User) -> tuple[str, str]:
     """The token to call GitHub with on a person's behalf, and whose it is."""
+    if not repo.github_name:
+        return "", ""
     if user.sealed_github_token:
         return unseal(user.sealed_github_token), f"{user}'s"
     own = unseal(repo.sealed_token).rpartition(":")[2]

@@ -65,7 +65,7 @@ def diagnose(session: Session) -> Diagnostics | NoDiagnostics:
         argv = guest_program("diagnostics", *agents)
         errands.run(session, argv, output=output, seconds=SECONDS).check("looking")
         findings = Findings.model_validate_json(output.read())
-        has_token = bool(repo.github_name and github_token(repo, session.owner)[0])
+        has_token = bool(github_token(repo, session.owner)[0])
     except Refusal as refusal:
         return NoDiagnostics(reason=str(refusal))
     except ValidationError:

@@ -48,5 +48,5 @@ def push_session(session: Session, *, actor: User) -> None:
     repo = session.workspace.repo
     if session.workspace.start_ref:
         raise BadInput("this session worked on a pull request; approve its card to push")
-    token = github_token(repo, actor)[0] if repo.github_name else ""
+    token = github_token(repo, actor)[0]
     push_work(work, actor=actor, remote=Remote(repo.clone_url, token) if token else None)

@@ -19,7 +19,7 @@ from sessions.models import SavedWork
 
 @contextmanager
 def code_host(card: Card, delivery: Delivery, work: SavedWork) -> Iterator[CodeHost]:
-    token, whose = github_token(card.repo, card.owner) if card.repo.github_name else ("", "")
+    token, whose = github_token(card.repo, card.owner)
     if not token:
         if delivery.workspace.start_ref or (card.repo.github_name and card.merges):
             raise Obstacle("this needs a GitHub token: sign in with GitHub, or set GITHUB_TOKEN")

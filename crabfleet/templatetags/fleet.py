@@ -1,6 +1,7 @@
 """Tags and filters that every template can use."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -14,6 +15,8 @@ from markdown_it import MarkdownIt
 from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 
+from admin_policy.errors import Unavailable
+from admin_policy.repos import github_token
 from cards.display import card_standing, run_standing
 from cards.models import Card, Run
 from crabfleet.first_run import FirstRun
@@ -46,6 +49,14 @@ def my_rights(context: template.Context, session: Session | None) -> dict[str, b
 @register.simple_tag(takes_context=True)
 def first_run(context: template.Context) -> FirstRun:
     return FirstRun(context["user"])
+
+
+@register.filter
+def gets_pull_request(card: Card) -> bool:
+    """With no token, even a repo on GitHub only has its branch pushed."""
+    with suppress(Unavailable):  # The token cannot be read, which approving will say.
+        return bool(github_token(card.repo, card.owner)[0])
+    return True
 
 
 @register.simple_tag

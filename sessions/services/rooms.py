@@ -90,7 +90,7 @@ def stop_room(root_key: str) -> None:
 
 def _ensure_branch(repo: Repo, branch: str, base: str) -> None:
     """Where GitHub will not say or do, the checkout reports what is missing."""
-    if not (branch and base and repo.github_name and (token := github_token(repo, User())[0])):
+    if not (branch and base and (token := github_token(repo, User())[0])):
         return
     refs = f"/repos/{repo.github_name}/git"
     with suppress(Denied, Unauthorized), GitHub(token) as github:

@@ -6,7 +6,8 @@ import pytest
 from django.urls import reverse
 from django.utils import timezone
 
-from admin_policy.models import Reconciliation
+from admin_policy.models import Credential, Reconciliation, Repo
+from admin_policy.policy import set_credential
 from cards.models import Run
 from crabfleet import tasks
 from sessions import reconciling
@@ -177,6 +178,16 @@ def test_the_form_promises_no_pull_request_for_a_repo_that_has_none(owner):
     page = owner.get(reverse("new_card")).text
 
     assert '<option value="open_pr">Push when I approve (a PR on GitHub)</option>' in page
+
+
+def test_the_button_promises_a_pull_request_only_with_a_token(owner, host, running, settings):
+    key, session = running()
+    host.end(session)
+    Repo.objects.update(clone_url=f"{settings.GITHUB_SERVER_URL}/acme/demo.git")
+
+    assert "Approve and push" in owner.get(f"/app/cards/{key}").text
+    set_credential(Credential.Kind.GITHUB, "ghp_made_up", actor=owner.user)
+    assert "Approve and open PR" in owner.get(f"/app/cards/{key}").text
 
 
 def test_the_cap_counts_agents_across_people_and_queued_cards_start_in_order(
