@@ -203,8 +203,8 @@ def test_stopping_leaves_no_process_behind(server, shell):
         "(trap '' HUP TERM INT; setsid sleep 1000 & nohup sleep 1000 >/dev/null 2>&1 &); kill -9 1"
     )
     [keeper] = server.keepers(shell.session)
+    until(lambda: [each.name() for each in keeper.children(True)].count("sleep") == 2, "the sleeps")
     processes = [keeper, *keeper.children(True)]
-    assert [each.name() for each in processes].count("sleep") == 2
 
     server.act_on_session(shell.session, "stop")
     server.ended(shell.session)
