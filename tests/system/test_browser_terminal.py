@@ -65,6 +65,7 @@ def snapshot_of(stream):
     return screen.snapshot()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STREAMS)
 def test_a_snapshot_leaves_xterm_js_as_the_whole_stream_would(describe, name):
     before, after = (text.encode() for text in STREAMS[name])
@@ -73,6 +74,7 @@ def test_a_snapshot_leaves_xterm_js_as_the_whole_stream_would(describe, name):
     assert describe(snapshot_of(before), after) == describe(before, after)
 
 
+@pytest.mark.slow
 def test_a_snapshot_can_be_taken_between_any_two_bytes(describe):
     chance = random.Random(7)
     pieces = [
@@ -93,6 +95,7 @@ def test_a_snapshot_can_be_taken_between_any_two_bytes(describe):
         assert describe(snapshot_of(stream[:cut]), stream[cut:]) == whole, cut
 
 
+@pytest.mark.slow
 def test_a_character_split_after_an_80_byte_is_drawn(describe):
     assert describe(b"\xe2\x80", b"\xa6")["scrollback"][0] == "…"
 
@@ -104,6 +107,7 @@ def open_shell(page, server, repo):
     expect_terminal(page, "/workspace $")
 
 
+@pytest.mark.slow
 def test_composed_korean_arrives_once(page, server, repo):
     open_shell(page, server, repo)
     page.keyboard.type("echo re''ady; head -1 | od -An -tx1\n")
@@ -122,6 +126,7 @@ def test_composed_korean_arrives_once(page, server, repo):
     expect_terminal(page, "\n ed 95 9c ea b8 80 0a\n")
 
 
+@pytest.mark.slow
 def test_the_browser_answers_no_query_and_follows_the_window_size(page, server, repo):
     open_shell(page, server, repo)
     page.keyboard.type(
@@ -142,6 +147,7 @@ def test_the_browser_answers_no_query_and_follows_the_window_size(page, server, 
     expect_terminal(page, f"\n{size()}\n")
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_flood(page, server, repo):
     open_shell(page, server, repo)
     page.keyboard.type("yes\n")
@@ -153,6 +159,7 @@ def test_ctrl_c_ends_a_flood(page, server, repo):
     expect_terminal(page, "after")
 
 
+@pytest.mark.slow
 def test_shortcuts_leave_a_focused_terminal_alone(page, server, repo):
     open_shell(page, server, repo)
     page.keyboard.type("echo re''ady; head -1 | od -An -tx1\n")
@@ -169,6 +176,7 @@ def test_shortcuts_leave_a_focused_terminal_alone(page, server, repo):
     expect(page.locator("#palette")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_touch_screen_has_a_row_of_keys(browser, server, repo):
     with browser.new_page(**PHONE) as page:
         open_shell(page, server, repo)
@@ -183,6 +191,7 @@ def test_a_touch_screen_has_a_row_of_keys(browser, server, repo):
         until(lambda: sent in "".join(terminal_text(page).split()), lambda: terminal_text(page))
 
 
+@pytest.mark.slow
 def test_a_tile_out_of_sight_is_sent_nothing_and_catches_up(page, server, repo):
     with server.shell(repo) as top, server.shell(repo) as bottom:
         upper, lower = (f"#terminal-{each.session}" for each in (top, bottom))

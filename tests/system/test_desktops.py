@@ -129,6 +129,7 @@ def test_a_crabbox_has_a_desktop_that_follows_grants(stack, server, repo, page):
     expect(page.get_by_text("shows here while the session runs")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_typing_on_a_desktop_holds_off_the_idle_limit(stack, server, repo, limit):
     limit(idle_hours=FOUR_SECONDS)
     shell = stack.enter_context(server.shell(repo, runtime="crabbox"))

@@ -66,6 +66,7 @@ def test_a_repos_variables_reach_its_commands_as_typed(server, repo):
         assert shell.run('echo "$GREETING|${EMPTY-unset}"')[0] == "a $b|"
 
 
+@pytest.mark.slow
 def test_a_package_cache_is_one_persons_in_one_repo(server, repo, tmp_path, registry):
     install = "npm install --silent --prefer-offline --no-audit --prefix /tmp/app shellfish | cat"
     with server.shell(repo) as first:
@@ -161,6 +162,7 @@ def test_gh_works_for_the_sessions_repo_alone_and_cannot_merge(server, hub, gith
     assert hub.pulls[1].state == "open"
 
 
+@pytest.mark.slow
 def test_a_private_submodule_comes_once_an_owner_allows_it(server, source, repo, tmp_path, model):
     library = make_repo(source.with_name(f"{source.name}-lib"), {"lib.txt": "shared\n"})
     git(source, "-c", "protocol.file.allow=always", "submodule", "add", f"../{library.name}", "lib")
@@ -177,6 +179,7 @@ def test_a_private_submodule_comes_once_an_owner_allows_it(server, source, repo,
     assert "submodule" not in server.api.get(f"/app/cards/{card['id']}").text
 
 
+@pytest.mark.slow
 def test_large_files_come_down_and_go_back_up(server, source, model):
     git(source, "lfs", "install", "--local")
     git(source, "lfs", "track", "*.bin")

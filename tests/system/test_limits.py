@@ -15,6 +15,7 @@ FOUR_SECONDS = 4 / 3600
 HOLD = "python3 -c 'import os, time; held = b\"x\" * ({mb} << 20); {then}; time.sleep(60)'"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("limits", "runaway", "reason"),
     [
@@ -36,6 +37,7 @@ def test_a_runaway_is_stopped_with_its_work_saved_and_the_rest_carry_on(
         assert "42" in bystander.run("echo $((6 * 7))")
 
 
+@pytest.mark.slow
 def test_memory_that_processes_share_is_counted_once(server, repo, limit):
     limit(memory_mb=300)
     with server.shell(repo) as shell:
@@ -64,6 +66,7 @@ def test_a_full_disk_commits_nothing_and_can_be_tidied_after_resuming(server, re
     assert re.findall('data-path="(.*?)"', page) == ["work.txt"]
 
 
+@pytest.mark.slow
 def test_only_a_session_that_does_nothing_is_idle(server, repo, model, limit):
     limit(idle_hours=FOUR_SECONDS)
     thinking = Pause(say("Done."))

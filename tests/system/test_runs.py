@@ -104,6 +104,7 @@ def test_ssh_remotes_use_the_server_users_own_set_up(server, source, model):
     assert card["run"]["branch"] in branches(source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
@@ -264,6 +265,7 @@ def test_a_shallow_repo_works(server, source, model, tmp_path):
     assert git(tmp_path / "shallow", "diff", "--name-only", "main", card["run"]["branch"]) == "a"
 
 
+@pytest.mark.slow
 def test_a_huge_change_has_true_totals_and_loads_on_demand(server, repo, model):
     command = (
         "mkdir many; for n in $(seq 3000); do echo $n > many/$n; done; seq 2700000 > big.lock;"

@@ -242,6 +242,7 @@ def test_multiplayer_tags_lines_for_a_plain_program_and_for_codex(server, repo, 
     assert sent[-1]["text"] == f"{tag}first\\n{words}"
 
 
+@pytest.mark.slow
 def test_typing_makes_no_database_query(tmp_path, source):
     """A web process that counts its queries takes 2,000 keys."""
     counter = tmp_path / "site" / "sitecustomize.py"

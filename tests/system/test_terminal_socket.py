@@ -239,6 +239,7 @@ def test_output_waits_for_acknowledgements_so_ctrl_c_has_little_to_wade_through(
     assert len(shell.expect("/workspace")) < 1.5 * window.LARGEST
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [13, 5])
 def test_a_stalled_viewer_blocks_nobody_costs_little_and_catches_up(server, shell, flags):
     def memory():
