@@ -85,8 +85,13 @@ def test_its_last_words_arrive_past_a_viewer_that_reads_nothing(ada, job):
     until(lambda: re.search(r"1500000\s+last", ada.transcript(key)), "the last line", 15)
 
 
-def test_a_cancelled_job_says_so(ada, job):
-    with job.in_terminal("actions-run", "sh", "-c", "echo be''gun; exec sleep 600") as screen:
+def test_a_cancelled_job_says_so_though_it_was_started_in_the_background(ada, job):
+    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        screen = job.in_terminal("actions-run", "perl", "-le", "print 'be' . 'gun'; sleep 600")
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    with screen:
         key = session_in(screen)
         screen.expect("begun")
         screen.process.send_signal(signal.SIGINT)

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import signal
 import subprocess
 import termios
 from collections.abc import AsyncIterator
@@ -12,6 +13,13 @@ ROWS, COLS = 34, 120
 READ_SIZE = 64 * 1024
 MAX_UNTYPED = 16 * 1024
 LAST_WORDS = 1024 * 1024
+
+
+def _take_terminal() -> None:
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    # A shell's background jobs ignore these. Then no Ctrl-C, and no cancelling, would be heard.
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        signal.signal(number, signal.SIG_DFL)
 
 
 class Process:
@@ -26,7 +34,7 @@ class Process:
                 stdout=slave,
                 stderr=slave,
                 start_new_session=True,
-                preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+                preexec_fn=_take_terminal,
             )
         finally:
             os.close(slave)
