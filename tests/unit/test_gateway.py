@@ -13,7 +13,7 @@ from admin_policy.sandbox_settings import parse_hosts, parse_variables
 from sessions.agents.installing import CannotInstall, install
 from sessions.agents.packages import Package
 from sessions.host.gateway import github_graphql, hosts, outbound
-from sessions.host.gateway.downstream import Refusal
+from sessions.host.gateway.downstream import HttpRefusal
 from sessions.host.gateway.meter import UsageReader
 from sessions.wire.orders import Egress
 from tests.support.http import QuietHandler, StandIn
@@ -49,7 +49,7 @@ def get(url, **options):
         try:
             async with outbound.fetch("GET", url, httpx.Headers(), b"", **options) as response:
                 return (await response.aread()).decode()
-        except Refusal as refusal:
+        except HttpRefusal as refusal:
             return refusal.status
 
     return asyncio.run(get())

@@ -11,7 +11,7 @@ from django.db import connection
 
 from cards.models import CardImage
 from sessions.host.gateway import outbound
-from sessions.host.gateway.downstream import Refusal
+from sessions.host.gateway.downstream import HttpRefusal
 
 PNG = b"\x89PNG\r\n\x1a\n"
 
@@ -50,5 +50,5 @@ def test_the_gateway_reads_a_reply_only_up_to_its_limit(monkeypatch):
         return asyncio.run(outbound.read_whole(response))
 
     assert read(1000) == b"x" * 1000
-    with pytest.raises(Refusal, match="more than the limit"):
+    with pytest.raises(HttpRefusal, match="more than the limit"):
         read(1001)

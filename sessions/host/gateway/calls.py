@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 import httpx
 
-from sessions.host.gateway.downstream import Downstream, Refusal
+from sessions.host.gateway.downstream import Downstream, HttpRefusal
 from sessions.host.ledger import Ledger
 from sessions.wire.orders import Egress
 
@@ -56,7 +56,7 @@ class Call:
     def __post_init__(self) -> None:
         # An address upstream may have a path, which ".." would climb out of.
         if not self.target.startswith("/") or ".." in unquote(self.path).split("/"):
-            raise Refusal(400, "The request's path is not valid")
+            raise HttpRefusal(400, "The request's path is not valid")
 
     @property
     def path(self) -> str:

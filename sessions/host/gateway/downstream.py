@@ -11,7 +11,7 @@ import h11
 READ_SIZE = 256 * 1024
 
 
-class Refusal(Exception):
+class HttpRefusal(Exception):
     """Its text goes to the sandbox. A 403 is also listed on the session."""
 
     def __init__(self, status: int, reason: str) -> None:
@@ -43,7 +43,7 @@ class Downstream:
         while isinstance(event := await self._next_event(), h11.Data):
             file.write(event.data)
             if file.tell() > limit:
-                raise Refusal(413, f"A request may hold at most {limit >> 20} MiB")
+                raise HttpRefusal(413, f"A request may hold at most {limit >> 20} MiB")
         file.seek(0)
 
     async def hung_up(self) -> None:
@@ -82,7 +82,7 @@ class Downstream:
         await self.write(b"" if self._method == b"HEAD" else content)
         await self.end()
 
-    async def refuse(self, refusal: Refusal, request: h11.Request) -> None:
+    async def refuse(self, refusal: HttpRefusal, request: h11.Request) -> None:
         """In whichever form the tool will show. pip shows only the status line."""
         if self._http.our_state is not h11.SEND_RESPONSE:
             return  # Too late for words: closing the connection cuts the reply short.

@@ -16,7 +16,7 @@ from admin_policy.git import GitError, git_environment
 from admin_policy.text import one_line
 from sessions.host import large_files, pushes
 from sessions.host.gateway.calls import Call
-from sessions.host.gateway.downstream import READ_SIZE, Refusal
+from sessions.host.gateway.downstream import READ_SIZE, HttpRefusal
 from sessions.wire.orders import GitAccess
 from sessions.wire.places import GATEWAY
 
@@ -40,7 +40,7 @@ async def serve(call: Call) -> None:
     egress = await call.caller.egress(fresh=call.method == "GET" and "service=" in call.target)
     match, repo = ENDPOINT.fullmatch(call.path), egress.repos.get(repo_address(call))
     if not (match and repo):
-        raise Refusal(
+        raise HttpRefusal(
             403,
             f"Crabfleet refused {one_line(call.path, 100)}: this session cannot read that repo. "
             "An owner can allow it under Admin > Repos.",
@@ -52,7 +52,9 @@ async def serve(call: Call) -> None:
             await _serve_large_files(call, repo, endpoint.rpartition("/")[2])
         elif call.target.endswith("git-receive-pack"):
             if repo.mirror != repositories.job.mirror or egress.push is None:
-                raise Refusal(403, "Crabfleet sandboxes can push only to the session's own repo")
+                raise HttpRefusal(
+                    403, "Crabfleet sandboxes can push only to the session's own repo"
+                )
             if endpoint == "info/refs":
                 await _advertise_for_push(call, (await repositories.refresh(repo)).tips)
             elif updates := _read_updates(call.upload):
@@ -70,7 +72,7 @@ async def serve(call: Call) -> None:
                     await repositories.refresh(repo, wanted[1].decode())
             await _upload_pack(call, mirror, advertise=endpoint == "info/refs")
     except GitError as error:
-        raise Refusal(502, f"Crabfleet could not use the repo upstream: {error}") from error
+        raise HttpRefusal(502, f"Crabfleet could not use the repo upstream: {error}") from error
 
 
 def _packet(line: str) -> bytes:
@@ -121,7 +123,7 @@ def _read_updates(upload: IO[bytes]) -> list[pushes.Update]:
     updates: list[pushes.Update] = []
     while (head := upload.read(4)) != FLUSH:
         if not re.fullmatch(rb"[0-9a-f]{4}", head) or len(updates) == MAX_UPDATES:
-            raise Refusal(400, f"That is not a push of at most {MAX_UPDATES} refs")
+            raise HttpRefusal(400, f"That is not a push of at most {MAX_UPDATES} refs")
         line = upload.read(max(int(head, 16) - 4, 0)).decode(errors="replace")
         if update := UPDATE.match(line):
             updates.append(pushes.Update(*update.groups()))
@@ -173,4 +175,4 @@ def _batch(call: Call) -> list[dict[str, object]]:
             for each in request["objects"]
         ]
     except (ValueError, LookupError, TypeError, RecursionError):
-        raise Refusal(400, "That is not an LFS batch request") from None
+        raise HttpRefusal(400, "That is not an LFS batch request") from None

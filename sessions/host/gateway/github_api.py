@@ -9,7 +9,7 @@ import httpx
 
 from admin_policy.text import one_line
 from sessions.host.gateway.calls import Call
-from sessions.host.gateway.downstream import Refusal
+from sessions.host.gateway.downstream import HttpRefusal
 from sessions.host.gateway.outbound import fetch, read_whole
 from sessions.wire.orders import GitHubAccess
 
@@ -59,8 +59,8 @@ async def relay(call: Call, access: GitHubAccess) -> None:
         await call.client.end()
 
 
-def _refuse(reason: str) -> Refusal:
-    return Refusal(403, f"Crabfleet refused a call to GitHub: {one_line(reason, 200)}")
+def _refuse(reason: str) -> HttpRefusal:
+    return HttpRefusal(403, f"Crabfleet refused a call to GitHub: {one_line(reason, 200)}")
 
 
 def _check_rest(method: str, path: str, access: GitHubAccess) -> None:
@@ -88,7 +88,7 @@ async def _checked_graphql(body: bytes, access: GitHubAccess) -> bytes:
     except github_graphql.NotAllowed as error:
         raise _refuse(str(error)) from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise Refusal(400, "That is not a GraphQL request") from None
+        raise HttpRefusal(400, "That is not a GraphQL request") from None
     if scope.writes and not access.may_write:
         raise _refuse(READ_ONLY)
     for node_id in scope.node_ids:

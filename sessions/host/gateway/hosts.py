@@ -7,7 +7,7 @@ import httpx
 from admin_policy.networks import is_within
 from admin_policy.text import one_line
 from sessions.host.gateway.calls import NOT_SENT_UP, Call, without
-from sessions.host.gateway.downstream import Refusal
+from sessions.host.gateway.downstream import HttpRefusal
 from sessions.host.gateway.outbound import fetch
 from sessions.wire.orders import Egress
 
@@ -37,7 +37,7 @@ def require_allowed(origin: str, egress: Egress) -> None:
     served = [*egress.repos, *([egress.github.api_address] if egress.github else [])]
     ours = scheme == "https" and host in {*PACKAGE_HOSTS, *(s.partition("/")[0] for s in served)}
     if not (ours or is_added(origin, egress)):
-        raise Refusal(
+        raise HttpRefusal(
             403,
             f"Crabfleet refused {one_line(origin, 100)}: it is not one of this repo's hosts. "
             "An owner can add it under Admin > Repos.",
@@ -49,11 +49,11 @@ async def relay(call: Call, egress: Egress) -> None:
     if is_added(call.origin, egress):
         headers = httpx.Headers(without(call.headers.raw, NOT_SENT_UP))
     elif not is_package_host:
-        raise Refusal(403, f"Crabfleet serves only this session's own repo from {call.host}")
+        raise HttpRefusal(403, f"Crabfleet serves only this session's own repo from {call.host}")
     elif call.method in ("GET", "HEAD") or (call.method == "POST" and call.path.endswith(QUERIES)):
         headers = call.anonymous_headers()
     else:
-        raise Refusal(403, f"Crabfleet sandboxes can only read from {call.host}")
+        raise HttpRefusal(403, f"Crabfleet sandboxes can only read from {call.host}")
     mirror = egress.registry_mirrors.get(call.host)
     url = (mirror or call.origin).rstrip("/") + call.target
     # A registry may redirect to its storage, which the sandbox could not follow.
@@ -74,7 +74,7 @@ async def relay_to_mcp_server(call: Call, egress: Egress) -> None:
     """Its address and headers may hold a secret, so the sandbox knows it only by name."""
     server = egress.mcp_servers.get(call.path.removeprefix("/mcp/"))
     if server is None:
-        raise Refusal(404, "You have no MCP server of that name in Crabfleet's settings")
+        raise HttpRefusal(404, "You have no MCP server of that name in Crabfleet's settings")
     headers = call.anonymous_headers()
     headers.update(server.headers)
     async with fetch(

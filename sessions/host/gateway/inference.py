@@ -13,7 +13,7 @@ from admin_policy.text import one_line
 from sessions.agents.limits import limit_in_reply
 from sessions.agents.providers import Provider, no_key_message
 from sessions.host.gateway.calls import Call
-from sessions.host.gateway.downstream import Refusal
+from sessions.host.gateway.downstream import HttpRefusal
 from sessions.host.gateway.meter import UsageReader
 from sessions.host.gateway.outbound import fetch, read_whole, redacted
 from sessions.wire.orders import ModelAccess
@@ -26,7 +26,7 @@ RATE_LIMIT_PAUSES, LONGEST_WAIT = (1, 2, 5, 15), 60
 async def relay(call: Call, provider: Provider) -> None:
     path = call.path.removeprefix(provider.gateway_path)
     if not re.fullmatch(provider.calls, f"{call.method} {path}"):
-        raise Refusal(403, "Crabfleet's gateway passes only inference calls to the model's API")
+        raise HttpRefusal(403, "Crabfleet's gateway passes only inference calls to the model's API")
     body = _asking_for_usage(call.body()) if path == "/chat/completions" else call.body()
     for pause in (*RATE_LIMIT_PAUSES, None):
         access = await _access(call, provider)
@@ -64,9 +64,9 @@ async def _access(call: Call, provider: Provider) -> ModelAccess:
         egress = await call.caller.egress(fresh=True)
         access = egress.models.get(provider.name)
     if egress.pause_reason:
-        raise Refusal(400, egress.pause_reason)
+        raise HttpRefusal(400, egress.pause_reason)
     if access is None or not access.key:
-        raise Refusal(400, access.problem if access else no_key_message([provider]))
+        raise HttpRefusal(400, access.problem if access else no_key_message([provider]))
     return access
 
 
@@ -75,7 +75,7 @@ def _asking_for_usage(body: bytes) -> bytes:
     try:
         request = dict(json.loads(body))
     except (ValueError, TypeError, RecursionError):
-        raise Refusal(400, "The request is not a JSON object") from None
+        raise HttpRefusal(400, "The request is not a JSON object") from None
     options = {"stream_options": {"include_usage": True}} if request.get("stream") else {}
     return json.dumps(request | options).encode()
 
@@ -121,4 +121,4 @@ async def _pass_on_error(
     explanation = one_line(redacted(explanation, key))
     if resets_at:
         call.caller.ledger.note_limit(Limit(reason=explanation, resets_at=resets_at))
-    raise Refusal(400, f"The model provider refused the request ({status}): {explanation}")
+    raise HttpRefusal(400, f"The model provider refused the request ({status}): {explanation}")

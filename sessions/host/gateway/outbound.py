@@ -16,13 +16,13 @@ from admin_policy.origins import origin_of
 from admin_policy.replies import MAX_REPLY
 from admin_policy.text import one_line
 from admin_policy.tls import machine_trust
-from sessions.host.gateway.downstream import Refusal
+from sessions.host.gateway.downstream import HttpRefusal
 
 MAX_REDIRECTS = 10
 UNLIMITED = httpx.Limits(max_connections=None)
 
 
-class PrivateAddress(Refusal):
+class PrivateAddress(HttpRefusal):
     pass
 
 
@@ -111,7 +111,7 @@ async def fetch(
         raise httpx.TooManyRedirects("too many redirects")
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         cause = one_line(redacted(str(error) or type(error).__name__, secret))
-        raise Refusal(502, f"Crabfleet could not reach {where}: {cause}") from error
+        raise HttpRefusal(502, f"Crabfleet could not reach {where}: {cause}") from error
 
 
 async def read_whole(response: httpx.Response) -> bytes:
@@ -120,7 +120,7 @@ async def read_whole(response: httpx.Response) -> bytes:
     async for chunk in response.aiter_bytes():
         content += chunk
         if len(content) > MAX_REPLY:
-            raise Refusal(
+            raise HttpRefusal(
                 502, f"{response.url.host} sent more than the limit of {MAX_REPLY >> 20} MiB"
             )
     return bytes(content)

@@ -17,7 +17,7 @@ from sessions.agents.providers import PROVIDERS
 from sessions.host.gateway import git_http, github_api, hosts, inference, supervision
 from sessions.host.gateway.calls import Call, Caller
 from sessions.host.gateway.certificates import Authority
-from sessions.host.gateway.downstream import Downstream, Refusal
+from sessions.host.gateway.downstream import Downstream, HttpRefusal
 from sessions.host.gateway.outbound import PrivateAddress
 
 HOST = re.compile(r"([a-z0-9_.-]{1,253}|\[[0-9a-f:]+\])(:\d+)?")
@@ -74,7 +74,7 @@ class Gateway:
                         await supervision.relay_terminal(call)
                         return
                     await self._while_wanted(client, _route_with_latest_rules(call))
-            except Refusal as refusal:
+            except HttpRefusal as refusal:
                 if refusal.status == 403:
                     caller.note_refusal(str(refusal))
                 await client.refuse(refusal, request)
@@ -101,10 +101,10 @@ async def _upload(client: Downstream, method: str, target: str) -> IO[bytes]:
 async def _allowed_origin(url: str, caller: Caller) -> str:
     origin = origin_of(url)
     if not HOST.fullmatch(origin.partition("://")[2]):
-        raise Refusal(400, "That is not a host name")
+        raise HttpRefusal(400, "That is not a host name")
     try:
         hosts.require_allowed(origin, await caller.egress())
-    except Refusal:  # An owner may have added it just now.
+    except HttpRefusal:  # An owner may have added it just now.
         hosts.require_allowed(origin, await caller.egress(fresh=True))
     return origin
 
@@ -122,7 +122,7 @@ async def _route(call: Call) -> None:
     if git_http.repo_address(call) in egress.repos or (not call.origin and service == "git"):
         await git_http.serve(call)
     elif not isinstance(call.upload, io.BytesIO):
-        raise Refusal(403, "Crabfleet sandboxes can push only to the session's own repo")
+        raise HttpRefusal(403, "Crabfleet sandboxes can push only to the session's own repo")
     elif egress.github and github_api.is_addressed(call, egress.github):
         await github_api.relay(call, egress.github)
     elif call.origin:
@@ -134,4 +134,4 @@ async def _route(call: Call) -> None:
     elif service == "mcp":
         await hosts.relay_to_mcp_server(call, egress)
     else:
-        raise Refusal(403, "Crabfleet's gateway has nothing at that path")
+        raise HttpRefusal(403, "Crabfleet's gateway has nothing at that path")

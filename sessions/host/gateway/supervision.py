@@ -7,7 +7,7 @@ import httpcore
 import httpx
 
 from sessions.host.gateway.calls import Call
-from sessions.host.gateway.downstream import READ_SIZE, Refusal
+from sessions.host.gateway.downstream import READ_SIZE, HttpRefusal
 
 TERMINAL = "/api/terminal/ws"
 PASSED = ("accept", "content-type")
@@ -57,7 +57,7 @@ async def relay_terminal(call: Call) -> None:
 async def _send(call: Call, passed: tuple[str, ...]) -> httpx.Response:
     caller = call.caller
     if not (token := (await caller.egress()).agent_token):
-        raise Refusal(403, "This session can neither start nor steer others")
+        raise HttpRefusal(403, "This session can neither start nor steer others")
     headers = {name: call.headers[name] for name in passed if name in call.headers} | {
         "authorization": f"Bearer {token}",
         "x-crabfleet-session-id": caller.session_id,
@@ -68,4 +68,4 @@ async def _send(call: Call, passed: tuple[str, ...]) -> httpx.Response:
     try:
         return await caller.web.send(request, stream=True)
     except httpx.TransportError:
-        raise Refusal(503, "Crabfleet's server is not answering just now") from None
+        raise HttpRefusal(503, "Crabfleet's server is not answering just now") from None
