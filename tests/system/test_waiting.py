@@ -45,6 +45,22 @@ def test_codex_says_when_it_needs_input_and_an_interruption_is_only_idle(server,
     second.release()
 
 
+def test_looking_at_an_idle_session_does_not_make_it_work(server, repo):
+    session = server.open_session(repo, command="bash")
+    activity_becomes(server, session, "working")
+    activity_becomes(server, session, "idle")
+    with server.terminal(session) as terminal:
+        terminal.subscribe(cols=71, rows=19)  # Bash draws its prompt again at this size.
+        seen = set()
+        for _ in range(12):
+            time.sleep(0.2)
+            seen.add(server.session(session)["activity"])
+        assert seen == {"idle"}
+
+        terminal.type("while sleep 0.2; do echo busy; done\r")
+        activity_becomes(server, session, "working")
+
+
 def test_a_bell_stands_in_for_hooks(server, repo):
     session = server.open_session(repo, command="bash -c 'sleep 1; printf \"\\a\"; read'")
 

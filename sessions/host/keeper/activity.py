@@ -13,6 +13,7 @@ from collections.abc import Callable
 from sessions.wire.job import Activity
 
 IDLE_SECONDS = 3
+REDRAW_SECONDS = 1
 # A bell just after a key is the shell's answer to that key.
 BELL_ECHO_SECONDS = 2
 ASKING_TITLE = "Action Required"
@@ -24,7 +25,7 @@ CLOSING_KEY = re.compile(rb"[\r\x03\x1b1-9]|\x1b\[(?:13|27)u")
 class ActivityWatch:
     def __init__(self) -> None:
         self.last_output_at = time.monotonic()
-        self.last_input_at = 0.0
+        self.last_input_at = self._redrawn_by = 0.0
         self._asked = self._in_dialog = False
         self._unread = b""
 
@@ -32,8 +33,13 @@ class ActivityWatch:
         asyncio.get_running_loop().add_reader(pipe, self._read_hooks, pipe, note_speech)
 
     def note_input(self, keys: bytes) -> None:
-        self.last_input_at, self._asked = time.monotonic(), False
+        self.last_input_at, self._asked, self._redrawn_by = time.monotonic(), False, 0.0
         self._in_dialog = self._in_dialog and not CLOSING_KEY.fullmatch(keys)
+
+    def expect_redraw(self) -> None:
+        """What an idle program prints for a new size, the focus or the mouse is no work."""
+        if self._is_idle():
+            self._redrawn_by = time.monotonic() + REDRAW_SECONDS
 
     def note_bell(self) -> None:
         self._asked |= time.monotonic() - self.last_input_at > BELL_ECHO_SECONDS
@@ -47,7 +53,10 @@ class ActivityWatch:
     def judge(self, title: str) -> Activity:
         if self._asked or self.is_in_dialog(title):
             return "needs_input"
-        return "idle" if time.monotonic() - self.last_output_at > IDLE_SECONDS else "working"
+        return "idle" if self._is_idle() else "working"
+
+    def _is_idle(self) -> bool:
+        return self.last_output_at < max(self._redrawn_by, time.monotonic() - IDLE_SECONDS)
 
     def _read_hooks(self, pipe: int, note_speech: Callable[[bytes, bytes], None]) -> None:
         *lines, unread = (self._unread + os.read(pipe, 65536)).split(b"\n")

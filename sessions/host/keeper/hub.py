@@ -109,6 +109,7 @@ class Hub:
     def resize(self, cols: int, rows: int) -> None:
         if (cols, rows) == self.screen.size or (self.source and not self.source.is_resizable):
             return
+        self.activity.expect_redraw()
         self.flush()
         self.screen.resize(cols, rows)
         self.recorder.note_size()

@@ -68,7 +68,9 @@ class Viewer:
     def _type(self, kind: int, payload: bytes, done: Receipt) -> None:
         keys = payload if kind == link.INPUT else self._hub.screen.keys_to_submit(payload)
         self._hub.type(keys, done)
-        if not keys.startswith(NOT_TYPING):
+        if keys.startswith(NOT_TYPING):
+            self._hub.activity.expect_redraw()
+        else:
             self._hub.presence.note_typing(self._name)
             self._hub.activity.note_input(keys)
 
