@@ -104,8 +104,11 @@ class Server:
         return self.output_path.read_text()
 
     def logs(self):
-        files = [self.output_path, *self.data.glob("logs/*"), *self.data.glob("sessions/*/*.log")]
-        return "".join(f"\n--- {path.name}\n{path.read_text()[-4000:]}" for path in files)
+        keepers, tails = self.data.glob("sessions/*/keeper.log"), ""
+        for path in [self.output_path, *self.data.glob("logs/*"), *keepers]:
+            with suppress(FileNotFoundError):  # A session's folder goes just after its end.
+                tails += f"\n--- {path.name}\n{path.read_text()[-4000:]}"
+        return tails
 
     def files_holding(self, *secrets):
         """In the data directory: the database, logs, workspaces and unpacked recordings."""
