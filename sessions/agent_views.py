@@ -9,27 +9,20 @@ from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 
 from admin_policy.errors import BadInput
-from admin_policy.inputs import clean_choice, clean_prompt
 from admin_policy.pages import catching_refusal
 from admin_policy.signin.requests import SignedInRequest, absolute_url
 from sessions import catalogue, chatgpt, mcp_servers, skills
 from sessions.models import AgentPreferences, ChatGptPlan, McpServer, Skill
+from sessions.preferences import save_preferences
 
-MAX_INSTRUCTIONS = 32_000  # Codex reads no more.
 # OpenAI returns only to this machine's loopback. From elsewhere, the person pastes the address.
 CALLBACK_PATH, UNANSWERED_CALLBACK = "/auth/callback", "http://127.0.0.1:1455"
 ATTEMPT = "chatgpt_attempt"
 
 
 def _save_preferences(request: SignedInRequest) -> str:
-    instructions = clean_prompt(request.POST.get("instructions"), "instructions")
-    if len(instructions.encode()) > MAX_INSTRUCTIONS:
-        raise BadInput(f"instructions are longer than the limit of {MAX_INSTRUCTIONS:,} bytes")
-    effort = clean_choice(
-        request.POST.get("effort"), "effort", ["", *AgentPreferences.Effort.values]
-    )
-    chosen = {"instructions": instructions, "effort": effort}
-    AgentPreferences.objects.update_or_create(owner=request.user, defaults=chosen)
+    form = request.POST
+    save_preferences(form.get("instructions"), form.get("effort"), actor=request.user)
     return "Saved, for your new sessions."
 
 
@@ -46,8 +39,9 @@ def _add_servers(request: SignedInRequest) -> str:
 
 
 def _remove(request: SignedInRequest) -> str:
-    kind = Skill if request.POST.get("kind") == "skill" else McpServer
-    kind.objects.filter(owner=request.user, name=request.POST.get("name", "")).delete()
+    is_skill = request.POST.get("kind") == "skill"
+    remove = skills.remove_skill if is_skill else mcp_servers.remove_server
+    remove(request.POST.get("name", ""), actor=request.user)
     return "Removed."
 
 

@@ -46,6 +46,12 @@ def add_servers(text: str | None, *, actor: User) -> list[str]:
     return list(servers)
 
 
+@transaction.atomic
+def remove_server(name: str, *, actor: User) -> None:
+    if McpServer.objects.filter(owner=actor, name=name).delete()[0]:
+        record_audit("mcp_server.removed", actor=actor, target=name)
+
+
 def _parse(text: str) -> dict[str, Definition]:
     if len(text) > MAX_TEXT:
         raise BadInput(f"the JSON is longer than the limit of {MAX_TEXT:,} characters")

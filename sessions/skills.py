@@ -46,6 +46,12 @@ def add_skills(upload: bytes, *, actor: User) -> list[str]:
     return names
 
 
+@transaction.atomic
+def remove_skill(name: str, *, actor: User) -> None:
+    if Skill.objects.filter(owner=actor, name=name).delete()[0]:
+        record_audit("skill.removed", actor=actor, target=name)
+
+
 def files_of(user: User) -> dict[str, bytes]:
     return {
         f"{skill.name}/{path}": b64decode(content)

@@ -9,6 +9,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
+from admin_policy.models import AuditEvent
 from crabfleet import environment
 from sessions import chatgpt
 from sessions.models import ChatGptPlan, McpServer, Skill
@@ -45,8 +46,26 @@ def test_a_persons_set_up_reaches_their_own_sandboxes_only(owner, maintainer, ho
         {},
         "",
     )
-    maintainer.post(PAGE, {"action": "remove", "kind": "skill", "name": "tides"})
-    assert Skill.objects.count() == 1
+
+
+def test_only_its_owner_removes_a_skill_or_a_server_and_that_is_audited(owner, maintainer):
+    add_skill(owner, SKILL)
+    owner.post(PAGE, {"action": "add_servers", "servers": '"tides": {"command": "uvx"}'})
+    removals = AuditEvent.objects.filter(action__endswith=".removed").values_list(
+        "action", "target"
+    )
+
+    def remove_both(person):
+        for kind in ("skill", "server"):
+            person.post(PAGE, {"action": "remove", "kind": kind, "name": "tides"})
+        return Skill.objects.count(), McpServer.objects.count(), set(removals.all())
+
+    assert remove_both(maintainer) == (1, 1, set())
+    assert remove_both(owner) == (
+        0,
+        0,
+        {("skill.removed", "tides"), ("mcp_server.removed", "tides")},
+    )
 
 
 @pytest.mark.parametrize(
