@@ -37,7 +37,7 @@ class MachineAdmin(NeverAdded, NeverDeleted, ConsolePage[Machine]):
             return f"Its settings differ from this server's: {', '.join(sorted(differing))}"
         if not machine.runs_sandboxes:
             return "Runs no sandboxes"
-        return machine.obstacle or "Ready"
+        return machine.obstacle or ("Ready" if machine.heard_at else "Starting")
 
     @admin.display
     def sessions(self, machine: Machine) -> str:

@@ -11,13 +11,16 @@ from sessions.host.machine import Machine
 from sessions.host.probe import NoSandbox
 from sessions.wire.reports import Load
 
-SECONDS = 5
+SECONDS, FIRST_SECONDS = 5, 0.25
 
 
 async def beat(machine: Machine, sync: Callable[[list[str]], None]) -> None:
+    pause = FIRST_SECONDS  # Web starts later, and new sessions pass over a machine not yet heard.
     while True:
-        sync(await machine.web.heartbeat(await _load(machine)))
-        await asyncio.sleep(SECONDS)
+        if (session_ids := await machine.web.heartbeat(await _load(machine))) is not None:
+            sync(session_ids)
+            pause = SECONDS
+        await asyncio.sleep(pause)
 
 
 async def _load(machine: Machine) -> Load:

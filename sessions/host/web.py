@@ -64,9 +64,9 @@ class Web:
         answer = await self._try_once("pulses", PULSES.dump_json(pulses))
         return answer.get("report", list(pulses))
 
-    async def heartbeat(self, load: Load) -> list[str]:
-        """The sessions to look at."""
-        return (await self._try_once("heartbeat", load.model_dump_json())).get("sync", [])
+    async def heartbeat(self, load: Load) -> list[str] | None:
+        """The sessions to look at, or None if it was not heard."""
+        return (await self._try_once("heartbeat", load.model_dump_json())).get("sync")
 
     async def _try_once(self, path: str, content: str | bytes) -> dict[str, list[str]]:
         """A sign of life never waits behind reports, and is not repeated."""

@@ -9,6 +9,7 @@ from tests.support.network import Network
 from tests.support.server import Server
 from tests.support.services import SERVICE_TOKENS
 from tests.support.stack import Stack, free_port
+from tests.support.waiting import until
 
 MACHINES = "/admin/fleet_sessions/machine/"
 
@@ -50,6 +51,7 @@ class Fleet(ExitStack):
                 )
                 for name in ("one", "two")
             }
+            until(lambda: "Starting" not in str(self.listing()), "the machines to be heard")
             self.push(parts.pop_all())
         return self
 

@@ -74,6 +74,15 @@ def started(owner, fleet):
     return card["id"], card["run"]["sessionId"]
 
 
+def test_a_machine_is_ready_once_it_has_been_heard(owner, fleet):
+    fleet.change(fleet.two, heard_at=None)
+    assert owner.get(ADMIN).text.count(">Starting<") == 1
+
+    fleet.beat(fleet.two)
+
+    assert ">Starting<" not in owner.get(ADMIN).text
+
+
 def test_sessions_go_where_there_is_room_and_else_wait(owner, fleet):
     fleet.change(fleet.one, max_sessions=2, cores=8)
     fleet.change(fleet.two, max_sessions=1, memory_free_mb=10)
