@@ -3,6 +3,7 @@
 The workspace is a copy of this environment's libraries, as a checkout with its packages would be.
 """
 
+import argparse
 import os
 import resource
 import shutil
@@ -60,7 +61,7 @@ def measure(label: str, data: DataDir, scratch: Path) -> None:
     )
 
 
-def main(folder: Path) -> None:
+def compare(folder: Path) -> None:
     data = DataDir(folder / "data").create()
     manage(data, "prepare")
     workspaces = data.folder("workspaces")
@@ -73,6 +74,11 @@ def main(folder: Path) -> None:
     measure(label, data, Path(tempfile.mkdtemp(dir=folder)))
 
 
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        compare(Path(folder))
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name:
-        main(Path(name))
+    main()

@@ -1,4 +1,4 @@
-"""`crabfleet share` beside x11vnc on one 1080p Xvfb: python -m benchmarks.desktop FILM."""
+"""`crabfleet share` beside x11vnc on one 1080p Xvfb."""
 
 import argparse
 import os

@@ -1,12 +1,10 @@
 """The desktop sockets beside websockify: round trip, throughput and memory for each connection.
 
-python -m benchmarks.desktop_relay
-
 The ends are bare sockets that send ready-made frames, so that only what is between them counts.
 """
 
+import argparse
 import os
-import shutil
 import socket
 import struct
 import subprocess
@@ -22,9 +20,11 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.clients import WebSocket
+from benchmarks.peers import find_program
 from tests.desktop.support.fleet import allow_range, publish, save_desktop
 from tests.desktop.support.x11 import running
 from tests.support.environment import clean_environment
+from tests.support.programs import free_port
 from tests.support.server import Server
 from tests.support.waiting import until
 
@@ -108,10 +108,12 @@ def kilobytes_per_connection(process, connect):
 
 @contextmanager
 def websockify(target):
-    program = shutil.which("websockify") or sys.exit("The benchmark needs websockify on PATH.")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [program, f"127.0.0.1:{port}", "{}:{}".format(*target.getsockname())]
+    port = free_port()
+    command = [
+        find_program("websockify"),
+        f"127.0.0.1:{port}",
+        "{}:{}".format(*target.getsockname()),
+    ]
     with running(command, env=clean_environment(), stdin=subprocess.DEVNULL) as child:
         process = psutil.Process(child.pid)
         until(lambda: any(each.status == "LISTEN" for each in process.net_connections()))
@@ -141,6 +143,7 @@ def crabfleet(target=None):
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with ExitStack() as stack:
         target = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
         contenders = {

@@ -13,7 +13,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks import recording_cost
-from benchmarks.board import ROUNDS, answer_time, report
+from benchmarks.board import ROUNDS, report
 from benchmarks.terminal import sample_text
 from tests.support.browser import launch
 from tests.support.repos import make_repo
@@ -58,6 +58,12 @@ def fill(seed):
     for starts in range(CHAPTER_SECONDS, HOUR, CHAPTER_SECONDS):
         shown = chance.sample(lines, CHAPTER_SECONDS * LINES_PER_SECOND)
         recordings.store(session, chapter(starts, shown))
+
+
+def answer_time(server, path):
+    began = time.perf_counter()
+    server.api.get(path).raise_for_status()
+    return (time.perf_counter() - began) * 1000
 
 
 def measure(server, seed, page):

@@ -1,5 +1,6 @@
 """Echo through a GitHub Actions runner, beside a sandbox's, in one run."""
 
+import argparse
 import multiprocessing
 import statistics
 import tempfile
@@ -25,6 +26,7 @@ def run_echoing_runner(port, path):
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     settings = services.SERVICE_TOKENS | {"CRABFLEET_DEV_LOGIN_ENABLED": "true"}
     with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch), **settings) as server:
         repo = server.enable(make_repo(Path(scratch, "sample")))

@@ -55,16 +55,29 @@ class Typist(Client):
         self.process.wait()
 
 
+def furnished_for_root(folder):
+    """Run by root, sshd insists on an account and an empty folder. Only it sees these."""
+    if os.geteuid():
+        return []
+    accounts, own = folder / "passwd", "sshd:*:65534:65534::/:/bin/false\n"
+    accounts.write_text(Path("/etc/passwd").read_text() + own)
+    script = """
+        mount --bind "$0" /etc/passwd
+        for place in /run /var; do mount -t tmpfs -o mode=755 none $place; done
+        mkdir /run/sshd /var/empty
+        exec "$@"
+    """
+    return ["unshare", "--mount", "sh", "-ec", script, accounts]
+
+
 @contextmanager
 def openssh(folder, key):
     port, host_key = free_port(), Key(folder / "host-key")
     settings = [f"AuthorizedKeysFile={key.path}.pub", "StrictModes=no", "PidFile=none"]
     settings += [f"ListenAddress=127.0.0.1:{port}", "AuthenticationMethods=publickey"]
     sshd = shutil.which("sshd", path="/usr/sbin") or find_program("sshd", "openssh")
-    if os.geteuid() == 0:
-        Path("/run/sshd").mkdir(exist_ok=True)  # Run by root, it insists on this.
     options = ["-De", "-f", "/dev/null", "-h", host_key.path, *(f"-o{each}" for each in settings)]
-    with serving([sshd, *options], port, folder):
+    with serving([*furnished_for_root(folder), sshd, *options], port, folder):
         yield ssh(port, folder, key.path, user=getpass.getuser(), options=["-t"])
 
 
