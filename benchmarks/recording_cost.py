@@ -1,4 +1,7 @@
-"""What recording costs: one keeper's terminal under a flood, with its recorder and without."""
+"""What recording costs: the share of a flood's time that a keeper spends in its recorder.
+
+Runs with it and without it cannot be compared, since a PTY's speed varies threefold between them.
+"""
 
 import asyncio
 import os
@@ -17,28 +20,33 @@ from sessions.host.paths import SessionFiles
 ROUNDS = 9
 
 
-async def speed(sample, *, recording):
-    """In MB/s. There is no viewer, so nothing else hides the recorder's share."""
-    files = SessionFiles(DataDir(sample.parent), "IS-101")
+def timed(method, spans):
+    def call(*arguments):
+        began = time.perf_counter()
+        method(*arguments)
+        spans.append(time.perf_counter() - began)
+
+    return call
+
+
+async def share(sample):
+    """There is no viewer, so nothing else hides it."""
+    files, spans = SessionFiles(DataDir(sample.parent), "IS-101"), []
     files.root.mkdir(exist_ok=True)
     hub, (master, terminal) = Hub(files, elapsed=0), os.openpty()
-    if not recording:
-        hub.recorder.note_output = lambda output: None
+    for name in ("note_output", "_on_tick", "close"):
+        setattr(hub.recorder, name, timed(getattr(hub.recorder, name), spans))
     hub.connect(Pty(master, hub.screen.feed, hub.pass_on))
     began = time.perf_counter()
     await asyncio.to_thread(subprocess.run, ["cat", *[sample] * SAMPLE_REPEATS], stdout=terminal)
     hub.disconnect()
     hub.recorder.close()
     os.close(terminal)
-    return sample.stat().st_size * SAMPLE_REPEATS / 1e6 / (time.perf_counter() - began)
+    return sum(spans) / (time.perf_counter() - began)
 
 
 def measure(seed):
     with tempfile.TemporaryDirectory() as folder:
         (sample := Path(folder, "sample.txt")).write_text(sample_text(seed))
-        rounds = [
-            [asyncio.run(speed(sample, recording=each)) for each in (True, False)]
-            for _ in range(ROUNDS)
-        ]
-    recorded, bare = map(statistics.median, zip(*rounds, strict=True))
-    print(f"  bulk output: {recorded:.1f} MB/s recorded, {bare:.1f} not ({recorded / bare:.3f})")
+        shares = [asyncio.run(share(sample)) for _ in range(ROUNDS)]
+    print(f"  the recorder takes {statistics.median(shares):.1%} of a flood's time")
