@@ -10,9 +10,7 @@ import sys
 from pathlib import Path
 
 from admin_policy.datadir import DataDir
-from sessions.host.keeper.connection import Connection
-from sessions.host.keeper.keeper import keep
-from sessions.host.keeper.stage import Stage
+from sessions.host.keeper.declarations import import_pyghostty
 from sessions.host.paths import SessionFiles, read_message
 from sessions.host.sandbox import Sandbox
 from sessions.wire.job import Job
@@ -24,6 +22,11 @@ async def main(
 ) -> None:
     sign_lock(int(lock))
     data = DataDir(Path(root))
+    import_pyghostty(data)  # Before these, which would import it the slow way.
+    from sessions.host.keeper.connection import Connection
+    from sessions.host.keeper.keeper import keep
+    from sessions.host.keeper.stage import Stage
+
     files = SessionFiles(data, session_id)
     job = read_message(files.job, Job)
     if job.source == "sandbox":
