@@ -11,11 +11,13 @@ from cards.models import Card, CardQuerySet
 class CardAdmin(OperationalFacts[Card]):
     list_display = ["key", "owner", "repo", "lane", "state", "age"]
     list_filter = ["lane"]
+    list_select_related = []
     search_fields = ["owner__login", "owner__email", "repo__name"]
     actions = ["stop"]
 
     def get_queryset(self, request: HttpRequest) -> CardQuerySet:
-        return Card.objects.with_related().order_by("-pk")
+        # With joins, a whole lane's rows would be put together before they are sorted.
+        return Card.objects.prefetch_related("owner", "repo", "run").order_by("-pk")
 
     @admin.display(ordering="run__status")
     def state(self, card: Card) -> str:
