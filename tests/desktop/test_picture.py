@@ -11,6 +11,8 @@ from relays.rfb.protocol import Encoding, Mode
 from tests.desktop.support.client import JPEG, LOSSLESS, psnr
 from tests.desktop.support.pictures import photograph, text
 
+pytestmark = pytest.mark.slow
+
 SIZES = [Encoding.EXTENDED_DESKTOP_SIZE]
 
 

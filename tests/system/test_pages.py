@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 from tests.support.model import Pause, run, say
 from tests.support.repos import PNG
 
+pytestmark = pytest.mark.slow
+
 PASTE = """(field, bytes) => {
   const clipboardData = new DataTransfer();
   clipboardData.items.add(new File([new Uint8Array(bytes)], "image.png", { type: "image/png" }));
@@ -152,7 +154,6 @@ def test_the_fleet_shows_each_session_live_under_its_owner(board, server, repo):
         expect(board.locator(f"#ended #row-{shell.session}")).to_contain_text("Ended")
 
 
-@pytest.mark.slow
 def test_markup_stays_text_and_every_page_fits_a_phone(board, server, repo, model):
     name = "<img src=x onerror=alert(1)>" + "w" * 150
     words = model.script(

@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from tests.support.model import run, user_messages
 
+pytestmark = pytest.mark.slow
+
 CHANGE = """sed -i s/helo/hello/ greet.py; mkdir docs; git mv README.md docs/README.md
 printf '\\0\\1' > logo.bin; echo '<script>document.title="hacked"</script>' > page.html"""
 HUGE = """mkdir many; for n in $(seq 3000); do echo $n > many/$n.txt; done

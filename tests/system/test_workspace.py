@@ -3,11 +3,14 @@
 import json
 from functools import partial
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import expect_terminal
 from tests.support.repos import PNG
 from tests.support.waiting import until
+
+pytestmark = pytest.mark.slow
 
 STATE = "git status --short --branch; git log --format=%s; cat *.txt inner/*.txt; ls -A"
 DROP = """element => {
